@@ -1,0 +1,49 @@
+"""The `avste` command. A command's module is imported once it is chosen, so help is instant."""
+
+import importlib
+import logging
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from tqdm import tqdm
+
+from avste.cli.arguments import build_parser
+from avste.errors import InputError, Stopped
+
+
+def main(argv: Sequence[str] | None = None) -> None:
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if rest and arguments.module != "jobs":
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    arguments.overrides = rest
+    with user_facing():
+        importlib.import_module(f"avste.cli.{arguments.module}").run(arguments)
+
+
+@contextmanager
+def user_facing() -> Iterator[None]:
+    """Show our log, and end with one line on a failure that the user can put right."""
+    _show_log()
+    try:
+        yield
+    except (InputError, OSError) as error:
+        sys.exit(f"avste: {' '.join(str(error).splitlines())}")
+    except Stopped as stop:
+        print(f"avste: {stop}", file=sys.stderr)
+        sys.exit(143)
+    except KeyboardInterrupt:
+        sys.exit(130)
+
+
+def _show_log() -> None:
+    log = logging.getLogger("avste")
+    log.handlers, log.propagate = [_AboveProgressBars()], False
+    log.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.ERROR)
+
+
+class _AboveProgressBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(self.format(record), file=sys.stderr)

@@ -1,0 +1,84 @@
+"""The commands and their arguments."""
+
+import argparse
+import os
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, NoReturn
+
+from avste.data.layouts import LAYOUTS
+
+OVERRIDES = (
+    "Options are Hydra overrides such as `data=grid seed=1`. `--cfg job` prints them all, and "
+    "`-m` sweeps over comma-separated values."
+)
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="avste", description="Restore noisy Mimi speech tokens by reading lips.")
+    parser.add_argument("--version", action="version", version=version("avste"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    demo = _command(commands, "demo", "mix, train, evaluate and enhance on a synthetic corpus")
+    demo.add_argument("--output", type=Path, default=Path("demo"), metavar="DIR")
+
+    prepare = _command(commands, "prepare", "turn a corpus into manifests")
+    prepare.formatter_class = argparse.RawDescriptionHelpFormatter
+    prepare.epilog = "layouts:\n" + "\n".join(f"  {name:14}{what}" for name, what in LAYOUTS.items())
+    prepare.add_argument("layout", choices=LAYOUTS, metavar="LAYOUT")
+    prepare.add_argument("source", type=Path, metavar="SOURCE")
+    prepare.add_argument("output", type=Path, metavar="OUTPUT")
+    prepare.add_argument("--workers", type=int, default=os.cpu_count(), help="default: all cores")
+    prepare.add_argument("--shard", default="1/1", metavar="I/N", help="do part I of N, from 1")
+    prepare.add_argument("--valid-ids", type=Path, metavar="FILE", help="LRS3's validation clips")
+    prepare.add_argument("--splits", type=Path, metavar="DIR", help="GRID's {train,valid,test}.txt")
+    _face_options(prepare)
+
+    _job(commands, "mix", "write fixed sets of mixtures")
+    _job(commands, "train", "train a model, or resume its run")
+    evaluations = commands.add_parser("eval", help="evaluate a model beside plain Mimi")
+    kinds = evaluations.add_subparsers(required=True, metavar="KIND")
+    _job(kinds, "tokens", "semantic-token accuracy over a grid of conditions")
+    _job(kinds, "wer", "word error rate of the decoded audio")
+
+    report = _command(commands, "report", "tables, figures and a page from evaluations")
+    report.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="results, or folders of them")
+    report.add_argument("--output", type=Path, required=True, metavar="DIR")
+    report.add_argument("--title", default="AV-STE results")
+
+    enhance = _command(commands, "enhance", "enhance one recording")
+    enhance.add_argument("input", type=Path, metavar="INPUT", help="a face, a 96x96 mouth, or audio")
+    enhance.add_argument("--audio", type=Path, metavar="FILE", help="default: INPUT's sound track")
+    enhance.add_argument("--checkpoint", required=True, metavar="C")
+    enhance.add_argument("--output", type=Path, required=True, help=".json, .npy or .wav")
+    enhance.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    enhance.add_argument("--device", default="auto")
+    _face_options(enhance)
+    return parser
+
+
+def _command(commands: Any, name: str, summary: str) -> Parser:
+    command = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+    command.set_defaults(module=name)
+    return command
+
+
+def _job(commands: Any, name: str, summary: str) -> None:
+    command = _command(commands, name, summary)
+    command.epilog = OVERRIDES
+    command.set_defaults(module="jobs", job=name)
+
+
+def _face_options(command: Parser) -> None:
+    command.add_argument(
+        "--smoothing",
+        choices=["past", "future"],
+        default="past",
+        help="steady the mouth crop over past frames, or like AV-HuBERT over the next 440 ms",
+    )
+    command.add_argument("--landmark-model", type=Path, metavar="FILE", help="dlib's, of 68 points")

@@ -1,0 +1,83 @@
+"""The commands that Hydra drives: `mix`, `train`, `eval tokens` and `eval wer`."""
+
+import os
+import sys
+from argparse import Namespace
+from collections.abc import Sequence
+from functools import partial
+
+import hydra
+from hydra.core.hydra_config import HydraConfig
+from omegaconf import DictConfig
+
+from avste.cli import user_facing
+from avste.cli.settings import CONFIG_MODULE, config_errors, default_output, typed
+
+CONFIG_OF = {"mix": "mix", "train": "train", "tokens": "eval", "wer": "eval"}
+
+
+def run(arguments: Namespace) -> None:
+    def task(config: DictConfig) -> None:
+        with user_facing():  # again, since a Slurm job starts here, in a new process
+            JOBS[arguments.job](config)
+
+    os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come to us, to be put in one line
+    # Hydra reads the command line itself, and wants its flags apart from the overrides.
+    sweep = [flag for flag in arguments.overrides if flag in ("-m", "--multirun")]
+    command_line = sys.argv
+    sys.argv = ["avste", *sweep, *(o for o in arguments.overrides if o not in sweep)]
+    try:
+        with config_errors():
+            hydra.main(f"pkg://{CONFIG_MODULE}", CONFIG_OF[arguments.job], "1.3")(task)()
+    finally:
+        sys.argv = command_line
+
+
+def _mix(config: DictConfig) -> None:
+    from avste.data.fixed import MixConfig, write_mixtures
+
+    _name_output(config, "data/mixed", ())
+    print(write_mixtures(typed(MixConfig, config)))
+    print(f"Saved in {config.output}")
+
+
+def _train(config: DictConfig) -> None:
+    from avste.hardware import tune_process
+    from avste.training.config import OPERATIONAL, TrainConfig
+
+    _name_output(config, "runs", OPERATIONAL)
+    checked = typed(TrainConfig, config)
+    from avste.training.loop import train  # after the check, which should not wait for this
+
+    tune_process()
+    train(checked)
+
+
+def _evaluate(kind: str, config: DictConfig) -> None:
+    from avste.evaluation.config import OPERATIONAL, EvalConfig
+
+    _name_output(config, f"results/{kind}", OPERATIONAL)
+    checked = typed(EvalConfig, config)
+    from avste.evaluation.evaluate import evaluate
+    from avste.hardware import tune_process
+    from avste.report.tables import grid_table
+
+    tune_process()
+    results = evaluate(kind, checked)
+    if os.environ.get("RANK", "0") == "0":
+        for metric in results.metrics:
+            print(grid_table([results], metric).markdown())
+        print(f"Saved in {results.folder}")
+
+
+def _name_output(config: DictConfig, parent: str, operational: Sequence[str]) -> None:
+    if config.output is None:
+        config.output = default_output(parent, HydraConfig.get().overrides.task, operational)
+
+
+JOBS = {
+    "mix": _mix,
+    "train": _train,
+    "tokens": partial(_evaluate, "tokens"),
+    "wer": partial(_evaluate, "wer"),
+}

@@ -1,0 +1,63 @@
+"""From Hydra's config to the plain, typed values that the library takes."""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from hydra import compose, initialize_config_module
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
+
+from avste.errors import InputError
+
+Settings = TypeVar("Settings")
+
+CONFIG_MODULE = "avste.configs"
+LINKED_GROUPS = ("size", "fusion")  # top-level for short overrides; the model refers to them
+MAX_NAME = 100
+
+
+def settings(schema: type[Settings], config_name: str, overrides: Sequence[str]) -> Settings:
+    """What a command would run with, given these overrides."""
+    with config_errors(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
+        return typed(schema, compose(config_name, list(overrides)))
+
+
+def typed(schema: type[Settings], config: DictConfig) -> Settings:
+    """Check names and types against the dataclass, and then build it, which checks values."""
+    with config_errors():
+        values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        values = {key: value for key, value in values.items() if key not in LINKED_GROUPS}
+        checked: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values))
+        return checked
+
+
+def default_output(parent: str, overrides: Sequence[str], operational: Sequence[str]) -> str:
+    """A folder named after the overrides, so that the same command finds its run again."""
+    kept = sorted(o for o in overrides if o.lstrip("+").split("=")[0] not in operational)
+    name = ",".join(kept) or "default"
+    safe = re.sub(r"[^\w.,=+-]+", "_", name).replace("=", "-").replace(",", "_")
+    if re.search(r"[^\w.,=+-]", name) or len(safe) > MAX_NAME:
+        safe = f"{safe[:MAX_NAME]}_{hashlib.sha256(name.encode()).hexdigest()[:8]}"
+    return str(Path(parent, safe))
+
+
+@contextmanager
+def config_errors() -> Iterator[None]:
+    try:
+        yield
+    except MissingMandatoryValue as error:
+        raise InputError(f"{error.full_key} must be given, as {error.full_key}=...") from None
+    except OmegaConfBaseException as error:
+        raise InputError(f"option {error.full_key}: {str(error).splitlines()[0]}") from None
+    except HydraException as error:
+        first, *rest = str(error).split("Config search path")[0].strip().splitlines()
+        choices = [line.strip() for line in rest if line.startswith("\t")]
+        hint = f"; choose from {', '.join(choices)}" if choices else ""
+        if first.startswith("Could not override"):
+            hint = " There is no such option; `--cfg job` lists them."
+        raise InputError(first + hint) from None

@@ -1,0 +1,1 @@
+"""Frozen Mimi: codes, latents, logits and decoding."""

@@ -1,0 +1,78 @@
+"""Mimi's outputs on disk, under a key made of the samples themselves and Mimi's weights.
+
+Another gain, an edited file or another codec gives another key, so nothing can go stale, and no
+pass over the corpus is needed at start-up. Only fp32 results are stored.
+"""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from avste.codec.mimi import Mimi
+from avste.files import replacing
+
+
+def cache_folder() -> Path:
+    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "avste")
+    return Path(os.environ.get("AVSTE_CACHE") or default)
+
+
+@dataclass
+class Request:
+    """Some fields of `Encoded` for one clip. A data worker looks them up; `fill` does the rest."""
+
+    fields: tuple[str, ...]
+    stem: Path | None = None  # where the result belongs; None for audio that is heard only once
+    found: dict[str, NDArray[Any]] = field(default_factory=dict)
+    audio: NDArray[np.float32] | None = None  # at 24 kHz, where Mimi has yet to run
+
+
+@dataclass(frozen=True)
+class Cache:
+    folder: Path
+
+    @classmethod
+    def of(cls, mimi: Mimi) -> "Cache":
+        return cls(cache_folder() / f"mimi-{mimi.fingerprint[:16]}")
+
+    def look_up(self, audio: NDArray[np.float32], fields: tuple[str, ...]) -> Request:
+        key = hashlib.sha1(np.ascontiguousarray(audio).data, usedforsecurity=False).hexdigest()
+        stem = self.folder / key[:2] / key
+        try:
+            return Request(fields, stem, {name: np.load(f"{stem}.{name}.npy") for name in fields})
+        except (FileNotFoundError, EOFError, ValueError):  # absent, or cut short by a power cut
+            return Request(fields, stem)
+
+
+def fill(
+    mimi: Mimi, requests: Sequence[Request], passing_dtype: torch.dtype = torch.float32
+) -> list[dict[str, Tensor]]:
+    """Answer each request on Mimi's device. What is not stored may use `passing_dtype`."""
+    answers = [
+        {name: torch.from_numpy(x).to(mimi.device, non_blocking=True) for name, x in r.found.items()}
+        for r in requests
+    ]
+    for stored in (True, False):
+        jobs = [
+            (request, answer, torch.from_numpy(request.audio))
+            for request, answer in zip(requests, answers, strict=True)
+            if request.audio is not None and (request.stem is not None) == stored
+        ]
+        reduced = not stored and passing_dtype != torch.float32
+        with torch.autocast(mimi.device.type, passing_dtype if reduced else None, enabled=reduced):
+            results = mimi.encode_clips([audio for _, _, audio in jobs])
+        for (request, answer, _), encoded in zip(jobs, results, strict=True):
+            for name in request.fields:
+                answer[name] = getattr(encoded, name)
+                if stored:
+                    with replacing(Path(f"{request.stem}.{name}.npy")) as partial:
+                        np.save(partial, answer[name].cpu().numpy())
+    return answers

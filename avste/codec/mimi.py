@@ -1,0 +1,161 @@
+"""Mimi, frozen, for whole clips and for streams.
+
+It gives the codes of transformers' `MimiModel` (tests/test_codec.py), but faster, and it also
+decodes exactly piece by piece.
+"""
+
+import functools
+import hashlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+import torch
+import torch.nn.functional as F
+from safetensors import safe_open
+from torch import Tensor, nn
+from torch.nn.utils.rnn import pad_sequence
+
+from avste import hub
+from avste.codec import layers, weights
+from avste.rates import (
+    CODEBOOKS,
+    FRAMES_PER_TOKEN,
+    LATENT_WIDTH,
+    MIMI_SAMPLES_PER_TOKEN,
+    VOCABULARY,
+)
+from avste.streaming import CausalConv, State
+
+REPOSITORY = "kyutai/mimi"
+REVISION = "89091b3e466eb6a9d11e537bf26b144f194978f7"
+
+# Pieces this long keep the wide early layers in a processor's cache; a GPU wants big ones.
+CPU_PIECE_TOKENS = 20
+GPU_PIECE_TOKENS = 250
+
+
+class Encoded(NamedTuple):
+    """What Mimi makes of audio, with or without a leading batch axis."""
+
+    codes: Tensor  # [8, tokens]
+    latent: Tensor  # [tokens, 256]; its nearest semantic codeword is codes[0]
+    conv_latent: Tensor  # [2 * tokens, 256]; the same projection, taken before the transformer
+
+
+class Mimi(nn.Module):
+    codebooks: Tensor  # [8, 2048, 256]
+    project_in: Tensor  # [2, 256, 512]: semantic, then acoustic
+    project_out: Tensor  # [2, 512, 256]
+
+    def __init__(self) -> None:
+        super().__init__()
+        width = layers.WIDTH
+        self.encoder = layers.conv_encoder()
+        self.encoder_transformer = layers.Transformer()
+        self.downsample = CausalConv(width, width, 4, FRAMES_PER_TOKEN, bias=False, left=0)
+        self.upsample = layers.Upsample(width, width, FRAMES_PER_TOKEN, groups=width)
+        self.decoder_transformer = layers.Transformer()
+        self.decoder = layers.conv_decoder()
+        self.register_buffer("codebooks", torch.empty(CODEBOOKS, VOCABULARY, LATENT_WIDTH))
+        self.register_buffer("project_in", torch.empty(2, LATENT_WIDTH, width))
+        self.register_buffer("project_out", torch.empty(2, width, LATENT_WIDTH))
+
+    @property
+    def device(self) -> torch.device:
+        return self.codebooks.device
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of the weights, for keys of cached results."""
+        digest = hashlib.sha1(usedforsecurity=False)
+        for name, tensor in self.state_dict().items():
+            if "decoder" not in name:
+                digest.update(tensor.cpu().numpy().ravel("K").data)
+        return digest.hexdigest()
+
+    @functools.cached_property
+    def _half_squared_norms(self) -> Tensor:
+        return self.codebooks.square().sum(-1) / 2
+
+    @torch.no_grad()
+    def encode(self, audio: Tensor, state: State | None = None) -> Encoded:
+        """Encode `[batch, samples]` at 24 kHz. Zeros complete the last token."""
+        state = state or State(final=True)
+        size = MIMI_SAMPLES_PER_TOKEN
+        audio = state.windows(self, audio, size, size, right=size - 1)
+        pieces = State(memory=state.memory)
+        # cuDNN would round fp32 to TF32 by default, and with it change some codes.
+        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+            parts = [self.encoder(piece[..., None], pieces) for piece in self._split(audio, size)]
+            frames = torch.cat(parts, dim=1)
+            x = self.encoder_transformer(frames, pieces)
+            if not state.advance((self, "frames"), x.shape[1]):
+                x = torch.cat([x[:, :1], x[:, :1], x], dim=1)  # the downsampler pads by repetition
+            x = self.downsample(x, state)
+        with torch.autocast(self.device.type, enabled=False):
+            semantic, acoustic = (F.linear(x.float(), weight) for weight in self.project_in)
+            conv_latent = F.linear(frames.float(), self.project_in[0])
+            return Encoded(self._quantize(semantic, acoustic), semantic, conv_latent)
+
+    def encode_clips(self, clips: Sequence[Tensor]) -> list[Encoded]:
+        """Encode clips `[samples]` of any lengths, each as if it were alone."""
+        # A processor gains nothing from a batch, and alone a clip always rounds the same way.
+        groups = [[clip] for clip in clips] if self.device.type == "cpu" else [list(clips)]
+        results = []
+        for group in filter(None, groups):
+            audio = pad_sequence(group, batch_first=True).to(self.device, non_blocking=True)
+            for clip, codes, latent, conv_latent in zip(group, *self.encode(audio), strict=True):
+                tokens = -(-len(clip) // MIMI_SAMPLES_PER_TOKEN)
+                frames = tokens * FRAMES_PER_TOKEN
+                results.append(Encoded(codes[:, :tokens], latent[:tokens], conv_latent[:frames]))
+        return results
+
+    @torch.no_grad()
+    def decode(self, codes: Tensor, state: State | None = None) -> Tensor:
+        """`[batch, codebooks, tokens]` to `[batch, samples]` at 24 kHz, from the first 8 books."""
+        state = State(memory=state.memory) if state else State()
+        words = [F.embedding(*pair) for pair in zip(codes.unbind(1), self.codebooks, strict=False)]
+        acoustic = sum(words[1:], torch.zeros_like(words[0]))
+        x = F.linear(words[0], self.project_out[0]) + F.linear(acoustic, self.project_out[1])
+        x = self.decoder_transformer(self.upsample(x, state), state)
+        pieces = [self.decoder(piece, state) for piece in self._split(x, FRAMES_PER_TOKEN)]
+        return torch.cat(pieces, dim=1)[..., 0]
+
+    def _split(self, x: Tensor, steps_per_token: int) -> Sequence[Tensor]:
+        tokens = CPU_PIECE_TOKENS if self.device.type == "cpu" else GPU_PIECE_TOKENS
+        return x.split(tokens * steps_per_token, dim=1)
+
+    def _quantize(self, semantic: Tensor, residual: Tensor) -> Tensor:
+        def nearest(x: Tensor, book: int) -> Tensor:
+            return F.linear(x, self.codebooks[book], -self._half_squared_norms[book]).argmax(-1)
+
+        codes = [nearest(semantic, 0)]
+        for book in range(1, CODEBOOKS):
+            codes.append(nearest(residual, book))
+            residual = residual - self.codebooks[book][codes[-1]]
+        return torch.stack(codes, dim=1)
+
+
+def load_mimi(device: str | torch.device = "cpu") -> Mimi:
+    """`kyutai/mimi` from the hub, or from the folder that `AVSTE_MIMI` names. One per device."""
+    return _load(torch.device(device))
+
+
+@functools.cache
+def _load(device: torch.device) -> Mimi:
+    if folder := os.environ.get("AVSTE_MIMI"):
+        path = Path(folder, "model.safetensors")
+    else:
+        path = hub.download(REPOSITORY, "model.safetensors", REVISION)
+    with torch.device("meta"):
+        mimi = Mimi()
+    with safe_open(path, "pt") as file:
+        mimi.load_state_dict(weights.convert(file.get_tensor), assign=True)
+    mimi.requires_grad_(False).eval().to(device)
+    if mimi.device.type == "cpu" and torch.backends.mkldnn.is_available():
+        for module in mimi.modules():
+            if isinstance(module, CausalConv):
+                module.pack()
+    return mimi

@@ -1,0 +1,1 @@
+"""The manifest, one reader per corpus layout, mixing and batching."""

@@ -1,0 +1,85 @@
+"""Which clips to use, and what to mix into them."""
+
+import math
+from dataclasses import dataclass, field
+
+from avste.checks import at_least
+from avste.errors import InputError
+
+CLEAN = "clean"
+MAX_SNR_DB = 100
+
+
+@dataclass(kw_only=True)
+class DataConfig:
+    root: str = "data"  # other options refer to it
+    train: str | None = None
+    valid: str | None = None
+    test: str | None = None
+    # With n, epoch e hears the mixtures of epoch e % n, and Mimi's work on them is cached.
+    fixed_mixtures: int | None = None
+    memory_mb: int = 0  # decoded clips that each process may keep; worth it for a small corpus
+
+    def __post_init__(self) -> None:
+        at_least(1, "data.", fixed_mixtures=self.fixed_mixtures)
+        at_least(0, "data.", memory_mb=self.memory_mb)
+
+    def manifest(self, split: str) -> str:
+        path = getattr(self, split) if split in ("train", "valid", "test") else None
+        if not isinstance(path, str):
+            raise InputError(f"no manifest for the split {split!r}: set data.train, .valid or .test")
+        return path
+
+
+@dataclass(kw_only=True)
+class SourceConfig:
+    """One kind of interference, with a manifest for each split."""
+
+    share: float = 0.0  # of training clips; a source with none is only evaluated
+    train: str | None = None
+    valid: str | None = None  # by default the same as `train`
+    test: str | None = None
+    min_clips: int = 1  # how many sound at once
+    max_clips: int = 1
+
+    def __post_init__(self) -> None:
+        at_least(0, "a source's ", share=self.share)
+        at_least(1, "a source's ", min_clips=self.min_clips)
+        at_least(self.min_clips, "a source's ", max_clips=self.max_clips)
+
+    def manifest(self, split: str) -> str | None:
+        return {"train": self.train, "valid": self.valid or self.train, "test": self.test}[split]
+
+
+@dataclass(kw_only=True)
+class NoiseConfig:
+    clean_share: float = 0.2
+    min_snr_db: float = -10.0
+    max_snr_db: float = 10.0
+    sources: dict[str, SourceConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        at_least(0, "noise.", clean_share=self.clean_share)
+        if not -MAX_SNR_DB <= self.min_snr_db <= self.max_snr_db <= MAX_SNR_DB:
+            raise InputError(f"noise.min_snr_db to .max_snr_db must rise, within {MAX_SNR_DB} dB of 0")
+        if CLEAN in self.sources:
+            raise InputError(f"a noise source cannot be called {CLEAN!r}")
+        if not math.isclose(total := sum(self.shares.values()), 1, abs_tol=1e-3):
+            raise InputError(f"noise.clean_share and the sources' shares add up to {total:g}, not 1")
+
+    @property
+    def shares(self) -> dict[str, float]:
+        return {CLEAN: self.clean_share} | {name: s.share for name, s in self.sources.items()}
+
+
+@dataclass(kw_only=True)
+class ConditionsConfig:
+    """The grid of the paper's Table 1: clean, then each source at each SNR."""
+
+    clean: bool = True
+    sources: list[str] | None = None  # by default, all that have a manifest for the split
+    snr_db: list[float] = field(default_factory=lambda: [10.0, 5.0, 0.0, -5.0, -10.0])
+
+    def __post_init__(self) -> None:
+        if not all(abs(snr_db) <= MAX_SNR_DB for snr_db in self.snr_db):
+            raise InputError(f"conditions.snr_db must lie within {MAX_SNR_DB} dB of zero")

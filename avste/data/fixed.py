@@ -1,0 +1,69 @@
+"""`avste mix`: writing mixtures down, as audio files and a manifest."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from pathlib import Path
+
+from avste.checks import at_least
+from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
+from avste.data.layouts.common import media_path
+from avste.data.manifest import Clip
+from avste.data.mixing import Condition, Mixer
+from avste.data.prepare import Kept, Summary, Task, prepare
+from avste.data.reader import Reader
+from avste.errors import InputError
+from avste.files import digest
+from avste.media.audio import write_audio
+from avste.rates import SAMPLE_RATE
+
+
+@dataclass(kw_only=True)
+class MixConfig:
+    output: str
+    data: DataConfig
+    noise: NoiseConfig
+    split: str = "test"
+    # How many mixtures of each clip to draw as training would. None writes `conditions`.
+    copies: int | None = None
+    conditions: ConditionsConfig = field(default_factory=ConditionsConfig)
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        at_least(1, "", copies=self.copies)
+
+
+def write_mixtures(config: MixConfig) -> Summary:
+    """The very mixtures that training or evaluation would make on the fly, in 16 bits."""
+    reader, output = Reader(config.data.memory_mb), Path(config.output).resolve()
+    manifest = config.data.manifest(config.split)
+    clips, mixer = reader.manifest(manifest), Mixer(config.noise, config.split, config.seed, reader)
+    if any(clip.condition for clip in clips):
+        raise InputError(f"{manifest} already lists mixtures")
+    copies = config.copies or (1 if config.split == "train" else None)
+    sets: dict[str, tuple[int, Condition | None]]
+    if copies:
+        mixer.open()
+        sets = {f"copy{epoch}": (epoch, None) for epoch in range(copies)}
+    else:
+        sets = {str(condition): (0, condition) for condition in mixer.open_grid(config.conditions)}
+    tasks = [
+        Task(id, partial(_write, mixer, clip, id, epoch, condition, output))
+        for name, (epoch, condition) in sets.items()
+        for clip in clips
+        for id in [f"{name}/{clip.id}"]
+    ]
+    return prepare(tasks, output, asdict(config) | {"output": None, "clips": digest(manifest)})
+
+
+def _write(
+    mixer: Mixer, clip: Clip, id: str, epoch: int, condition: Condition | None, output: Path
+) -> Iterator[Kept]:
+    mixture = mixer.mix(clip, epoch, condition)
+    source, snr_db = mixture.condition
+    mixed = replace(clip, id=id, condition=source, snr_db=snr_db)
+    if snr_db is not None:
+        path = media_path(output / "audio", id, ".flac")
+        write_audio(path, mixture.audio, SAMPLE_RATE)
+        mixed = replace(mixed, audio=str(path), clean=clip.audio, gain=mixture.gain)
+    yield Kept(mixer.split, mixed)

@@ -1,0 +1,67 @@
+"""Reading a clip's media, with a bounded memory of what has been decoded."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from avste.data.manifest import Clip, read_manifest
+from avste.errors import UnusableClip
+from avste.media.audio import Audio, read_audio
+from avste.media.video import Mouths, read_mouths
+from avste.rates import SAMPLE_RATE, SAMPLES_PER_TOKEN, count_frames
+
+Decoded = TypeVar("Decoded")
+
+WHOLE_READ_S = 20  # longer files are read only where they are needed
+
+
+class Reader:
+    """Keeps the first `memory_mb` that it decodes. Under shuffling, evicting gains nothing."""
+
+    def __init__(self, memory_mb: int = 0) -> None:
+        self.free_bytes = memory_mb * 2**20
+        self.kept: dict[tuple[str, str], Any] = {}
+        self.manifests: dict[str, list[Clip]] = {}
+
+    def manifest(self, path: str) -> list[Clip]:
+        """One copy, although a corpus may serve both as targets and as interference."""
+        if path not in self.manifests:
+            self.manifests[path] = read_manifest(path)
+        return self.manifests[path]
+
+    def audio(self, path: str) -> Audio:
+        return self._keep(("audio", path), lambda: read_audio(path), lambda audio: audio.nbytes)
+
+    def clip_audio(self, clip: Clip) -> Audio:
+        audio = self.audio(clip.audio)
+        if abs(len(audio) - clip.samples) > SAMPLES_PER_TOKEN:
+            lengths = f"{len(audio) / SAMPLE_RATE:.2f} s, not {clip.seconds:.2f} s"
+            raise UnusableClip("length differs from the manifest's", f"{clip.audio} has {lengths}")
+        return audio
+
+    def stretch(self, clip: Clip, start: int, samples: int) -> Audio:
+        """The same samples whether or not the file is kept in memory."""
+        if clip.seconds > WHOLE_READ_S:
+            return read_audio(clip.audio, start / SAMPLE_RATE, samples / SAMPLE_RATE)[:samples]
+        return self.audio(clip.audio)[start : start + samples]
+
+    def mouths(self, clip: Clip, samples: int) -> Mouths:
+        """A frame for each 40 ms that `samples` has started; missing ones without a video."""
+        path, mouths = clip.video, Mouths.collect([])
+        if path is not None:
+            mouths = self._keep(
+                ("video", path),
+                lambda: read_mouths(path, own_audio=path == (clip.clean or clip.audio)),
+                lambda mouths: mouths.frames.nbytes,
+            )
+        return mouths.fit(count_frames(samples))
+
+    def _keep(
+        self, key: tuple[str, str], read: Callable[[], Decoded], size: Callable[[Decoded], int]
+    ) -> Decoded:
+        if key in self.kept:
+            return self.kept[key]  # type: ignore[no-any-return]
+        decoded = read()
+        if size(decoded) <= self.free_bytes:
+            self.free_bytes -= size(decoded)
+            self.kept[key] = decoded
+        return decoded

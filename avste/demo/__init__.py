@@ -1,0 +1,1 @@
+"""A synthetic corpus, and the whole main job run on it."""

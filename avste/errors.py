@@ -1,0 +1,20 @@
+"""Errors that the user can put right. The command line prints them as one line."""
+
+
+class InputError(ValueError):
+    """A file, option or argument cannot be used; the message says why."""
+
+
+class UnusableClip(InputError):
+    """One clip is bad. Jobs over many clips count it under `reason` and go on."""
+
+    def __init__(self, reason: str, detail: object) -> None:
+        super().__init__(reason, str(detail))
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return ": ".join(self.args)
+
+
+class Stopped(Exception):
+    """A signal ended a job, after its progress was saved."""

@@ -1,0 +1,1 @@
+"""Token accuracy, WER, intervals and the report."""

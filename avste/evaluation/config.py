@@ -1,0 +1,33 @@
+"""Options of `avste eval`."""
+
+from dataclasses import dataclass, field
+
+from avste.checks import at_least, one_of
+from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
+
+
+@dataclass(kw_only=True)
+class EvalConfig:
+    output: str
+    checkpoint: str
+    data: DataConfig
+    noise: NoiseConfig
+    conditions: ConditionsConfig = field(default_factory=ConditionsConfig)
+    name: str | None = None  # of the model in tables; by default, of its checkpoint
+    split: str = "test"
+    clips: int | None = None  # only this many, spread evenly over the manifest
+    protocol: str = "ours"  # or `authors`; docs/paper.md lists the differences
+    examples: int = 1  # clips to keep for the report, to watch and hear
+    whisper: str | None = None  # for `eval wer`; by default the protocol's
+    seed: int = 0
+    device: str = "auto"
+    batch_frames: int = 2000
+    workers: int | None = None
+
+    def __post_init__(self) -> None:
+        one_of("protocol", self.protocol, ["ours", "authors"])
+        at_least(1, "", clips=self.clips, batch_frames=self.batch_frames)
+        at_least(0, "", examples=self.examples, workers=self.workers)
+
+
+OPERATIONAL = ("output", "device", "batch_frames", "workers", "data.memory_mb")

@@ -1,0 +1,92 @@
+"""One evaluation, from a checkpoint to a folder of results."""
+
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from accelerate.utils import gather_object
+
+from avste import distributed
+from avste.checks import differences
+from avste.errors import InputError
+from avste.evaluation.config import OPERATIONAL, EvalConfig
+from avste.evaluation.examples import save_examples
+from avste.evaluation.results import CLIPS_FILE, SUMMARY_FILE, Results
+from avste.evaluation.systems import Systems
+from avste.evaluation.tokens import TokenScorer
+from avste.files import digest
+from avste.model import checkpoint
+
+log = logging.getLogger(__name__)
+
+
+def evaluate(kind: str, config: EvalConfig) -> Results:
+    """`kind` is `tokens` or `wer`. Results that the same inputs already gave are read back."""
+    folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
+    inputs = {"kind": kind, "config": asdict(config), "digests": _digests(config, path)}
+    if (folder / SUMMARY_FILE).exists():
+        return _read_same(folder, inputs)
+    if {entry.name for entry in folder.glob("[!.]*")} - {CLIPS_FILE, "examples"}:
+        raise InputError(f"{folder} holds other files; choose another output")
+
+    accelerator = distributed.start(config.device)
+    systems = Systems(config, checkpoint.load(path), accelerator)
+    scorer = _scorer(kind, systems)
+    rows = []
+    for outcomes in systems.outcomes():
+        for outcome, scores in zip(outcomes, scorer.score(outcomes), strict=True):
+            rows.append({"id": outcome.clip.target_id, **outcome.condition._asdict(), **scores})
+    order = {tuple(condition): place for place, condition in enumerate(systems.groups)}
+    rows = sorted(gather_object(rows), key=lambda r: (order[r["source"], r["snr_db"]], r["id"]))
+    skipped = dict(sorted(gather_object(list(systems.skipped.items()))))
+    if not rows:
+        raise InputError(f"no clip could be scored; first: {next(iter(skipped.values()))}")
+    if skipped:
+        log.warning("Skipped %d clips; first: %s", len(skipped), next(iter(skipped.values())))
+
+    in_run = path.name == checkpoint.RUN_CHECKPOINT
+    about = {
+        "name": config.name or (path.resolve().parent.name if in_run else path.stem),
+        **inputs,
+        **scorer.about,
+        "model": asdict(systems.network.config),
+        "lookahead_ms": _finite(systems.network.lookahead_ms),
+        "skipped": skipped,
+    }
+    results = Results(folder, about, rows)
+    if accelerator.is_main_process:
+        about["examples"] = save_examples(systems, folder)
+        results.write()
+    accelerator.wait_for_everyone()
+    return results
+
+
+def _scorer(kind: str, systems: Systems) -> Any:
+    if kind == "tokens":
+        return TokenScorer(systems)
+    from avste.evaluation.wer import WerScorer  # transformers takes seconds to import
+
+    return WerScorer(systems)
+
+
+def _digests(config: EvalConfig, checkpoint_path: Path) -> dict[str, str]:
+    """What the inputs held, so that results are only reused, or paired, for the same ones."""
+    paths = {"clips": config.data.manifest(config.split), "checkpoint": checkpoint_path}
+    for name, source in config.noise.sources.items():
+        if config.conditions.sources is None or name in config.conditions.sources:
+            paths[f"noise/{name}"] = source.manifest(config.split) or ""
+    return {name: digest(path) for name, path in paths.items() if Path(path).is_file()}
+
+
+def _read_same(folder: Path, inputs: dict[str, Any]) -> Results:
+    results = Results.read(folder)
+    ignored = [f"config.{name}" for name in OPERATIONAL]
+    if changes := differences({key: results.about[key] for key in inputs}, inputs, ignored):
+        raise InputError(f"{folder} holds other results: {changes[0]}. Choose another output")
+    log.info("%s is already finished.", folder)
+    return results
+
+
+def _finite(value: float) -> float | None:
+    return None if value == float("inf") else value

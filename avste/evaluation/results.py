@@ -1,0 +1,84 @@
+"""An evaluation's folder: `results.json` says what was run, `clips.jsonl` holds every count."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from avste.data.mixing import Condition
+from avste.errors import InputError
+from avste.evaluation.intervals import Counts
+from avste.files import check_version, read_text, write_text
+
+VERSION = 1
+SUMMARY_FILE, CLIPS_FILE = "results.json", "clips.jsonl"
+MIMI, MODEL = "mimi", "model"
+METRICS = {
+    "accuracy": "Semantic-token accuracy (%)",
+    "accuracy_in_words": "Semantic-token accuracy inside words (%)",
+    "wer": "Word error rate after decoding (%)",
+}
+
+
+@dataclass
+class Results:
+    """A row is one clip in one condition. `row[system][metric]` is `[count, out_of]`."""
+
+    folder: Path
+    about: dict[str, Any]
+    rows: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, folder: Path) -> "Results":
+        try:
+            about = json.loads(read_text(folder / SUMMARY_FILE))
+            check_version(folder / SUMMARY_FILE, about["version"], VERSION)
+            rows = [json.loads(line) for line in read_text(folder / CLIPS_FILE).splitlines()]
+        except (json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(f"{folder} holds damaged results") from error
+        return cls(folder, about, rows)
+
+    def write(self) -> None:
+        write_text(self.folder / CLIPS_FILE, "".join(json.dumps(row) + "\n" for row in self.rows))
+        about = {"version": VERSION} | self.about
+        write_text(self.folder / SUMMARY_FILE, json.dumps(about, indent=2))  # last: it marks the end
+
+    @property
+    def name(self) -> str:
+        return str(self.about["name"])
+
+    @cached_property
+    def conditions(self) -> list[Condition]:
+        return list(self._by_condition)
+
+    @cached_property
+    def ids(self) -> list[str]:
+        return sorted({row["id"] for row in self.rows})
+
+    @cached_property
+    def metrics(self) -> list[str]:
+        return [metric for metric in METRICS if any(metric in row[MODEL] for row in self.rows)]
+
+    def counts(self, system: str, metric: str, conditions: Sequence[Condition]) -> Counts:
+        """Under the authors' protocol each clip weighs the same; under ours, each token or word."""
+        counts = np.zeros((len(self.ids), len(conditions), 2))
+        for column, condition in enumerate(conditions):
+            rows = self._by_condition[condition]
+            counts[:, column] = [
+                rows[id][system].get(metric, (0, 0)) if id in rows else (0, 0) for id in self.ids
+            ]
+        if self.about["config"]["protocol"] == "authors":
+            out_of = counts[..., 1:]
+            return np.asarray(np.divide(counts, out_of, out=np.zeros_like(counts), where=out_of > 0))
+        return counts
+
+    @cached_property
+    def _by_condition(self) -> dict[Condition, dict[str, dict[str, Any]]]:
+        grouped: dict[Condition, dict[str, dict[str, Any]]] = {}
+        for row in self.rows:
+            grouped.setdefault(Condition(row["source"], row["snr_db"]), {})[row["id"]] = row
+        return grouped

@@ -1,0 +1,57 @@
+"""Word error rate of the audio that Mimi decodes from a system's codes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jiwer
+
+from avste.errors import InputError
+from avste.evaluation.results import MIMI, MODEL
+from avste.evaluation.systems import Outcome, Systems
+from avste.evaluation.whisper import WINDOW_S, Whisper
+
+DEFAULT_WHISPER = {"ours": "openai/whisper-large-v3", "authors": "openai/whisper-base.en"}
+
+
+class WerScorer:
+    """Ours scores against the true text. The authors score against Whisper on the clean audio."""
+
+    def __init__(self, systems: Systems) -> None:
+        config = systems.config
+        self.systems, self.authors = systems, config.protocol == "authors"
+        for clip in systems.clips:
+            if clip.seconds > WINDOW_S:
+                raise InputError(f"{clip.id} is longer than Whisper's window of {WINDOW_S} s; cut it")
+            if clip.text is None and not self.authors:
+                raise InputError(f"{clip.id} has no text; add it, or use protocol=authors")
+        self.whisper = Whisper(config.whisper or DEFAULT_WHISPER[config.protocol], systems.mimi)
+        self.normalise = str.lower if self.authors else self.whisper.normaliser()
+        self.about = {
+            "whisper": self.whisper.name,
+            "whisper_precision": self.whisper.precision,
+            "normaliser": "lower case" if self.authors else "Whisper's English, without {tags}",
+        }
+
+    def score(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+        references = [outcome.clip.text or "" for outcome in outcomes]
+        if self.authors:
+            paths = [outcome.clip.clean or outcome.clip.audio for outcome in outcomes]
+            references = self.whisper.transcribe([self.systems.mixer.reader.audio(p) for p in paths])
+        texts = self.whisper.transcribe_codes([c for o in outcomes for c in (o.mimi, o.model)])
+        return [
+            {
+                "reference": reference,
+                MIMI: self._count(reference, mimi),
+                MODEL: self._count(reference, model),
+            }
+            for reference, mimi, model in zip(references, texts[::2], texts[1::2], strict=True)
+        ]
+
+    def _count(self, reference: str, text: str) -> dict[str, Any]:
+        return {"text": text, "wer": word_errors(self.normalise(reference), self.normalise(text))}
+
+
+def word_errors(reference: str, hypothesis: str) -> list[int]:
+    """Errors, and words in the reference. Against an empty one every word is an insertion."""
+    aligned = jiwer.process_words(reference, hypothesis)
+    return [aligned.substitutions + aligned.deletions + aligned.insertions, len(reference.split())]

@@ -1,0 +1,97 @@
+"""Transcribing audio, or Mimi's codes, with Whisper."""
+
+import hashlib
+import json
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+import transformers
+from numpy.typing import NDArray
+from torch import Tensor
+from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+
+from avste import hub
+from avste.codec.cache import Cache
+from avste.codec.mimi import Mimi
+from avste.errors import InputError
+from avste.files import read_text, write_text
+from avste.hardware import DTYPES, fastest_precision
+from avste.media.audio import Audio
+from avste.media.resample import resample
+from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
+
+WINDOW_S = 30
+BATCH_CLIPS = 16
+# Twice the pace of fast speech. On noise Whisper can repeat itself until its context is full.
+TEXT_TOKENS_PER_S = 10
+
+
+class Whisper:
+    """Greedy, in English. Transcripts are cached, since every model is compared with one Mimi."""
+
+    def __init__(self, name: str, mimi: Mimi) -> None:
+        self.name, self.mimi = name, mimi
+        self.precision = fastest_precision(mimi.device)
+        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
+        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        try:
+            self.processor: Any = transformers.WhisperProcessor.from_pretrained(name)
+            self.model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
+                name, dtype=DTYPES[self.precision], use_safetensors=True
+            )
+        except (OSError, ValueError) as error:
+            raise InputError(f"cannot load Whisper from {name}: {str(error).splitlines()[0]}") from error
+        self.model.to(mimi.device).eval()
+        weights = self.model.model.encoder.conv1.weight.detach().float().cpu().numpy()
+        identity = hashlib.sha256(weights.tobytes() + f"{name} {self.precision}".encode())
+        self.folder = Cache.of(mimi).folder / f"whisper-{identity.hexdigest()[:16]}"
+
+    def normaliser(self) -> Callable[[str], str]:
+        """Whisper's English normaliser, after dropping LRS3's tags such as `{LG}`."""
+        local = Path(self.name, "normalizer.json")
+        path = local if Path(self.name).is_dir() else hub.download(self.name, local.name)
+        english = EnglishTextNormalizer(json.loads(read_text(path)))  # type: ignore[no-untyped-call]
+        return lambda text: english(re.sub(r"\{[^}]*\}", " ", text))
+
+    def transcribe(self, clips: Sequence[Audio]) -> list[str]:
+        """What Whisper hears in each clip of 16 kHz audio."""
+        return self._cached(clips, lambda audio: audio)
+
+    def transcribe_codes(self, clips: Sequence[Tensor]) -> list[str]:
+        """What Whisper hears in the decoding of each `[8, tokens]`."""
+        return self._cached([codes.numpy() for codes in clips], self._decode)
+
+    def _decode(self, codes: NDArray[Any]) -> Audio:
+        audio = self.mimi.decode(torch.from_numpy(codes)[None].to(self.mimi.device))[0]
+        return resample(audio.cpu().numpy(), MIMI_SAMPLE_RATE, SAMPLE_RATE)
+
+    def _cached(
+        self, clips: Sequence[NDArray[Any]], to_audio: Callable[[NDArray[Any]], Audio]
+    ) -> list[str]:
+        keys = [hashlib.sha256(clip.tobytes()).hexdigest() for clip in clips]
+        paths = [self.folder / key[:2] / f"{key}.txt" for key in keys]
+        todo = list({p: clip for p, clip in zip(paths, clips, strict=True) if not p.exists()}.items())
+        for start in range(0, len(todo), BATCH_CLIPS):
+            batch = dict(todo[start : start + BATCH_CLIPS])
+            for path, text in zip(batch, self._run([*map(to_audio, batch.values())]), strict=True):
+                write_text(path, text, durable=True)
+        return [read_text(path) for path in paths]
+
+    @torch.no_grad()
+    def _run(self, audio: list[Audio]) -> list[str]:
+        features = self.processor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
+        limits = [10 + len(clip) * TEXT_TOKENS_PER_S // SAMPLE_RATE for clip in audio]
+        multilingual = getattr(self.model.generation_config, "is_multilingual", False)
+        generated = self.model.generate(
+            features.input_features.to(self.mimi.device, self.model.dtype),
+            max_new_tokens=max(limits),
+            **({"language": "en", "task": "transcribe"} if multilingual else {}),
+        )
+        # Each clip is cut at its own limit, so that its neighbours in the batch have no say.
+        return [
+            self.processor.decode(tokens[:limit], skip_special_tokens=True).strip()
+            for tokens, limit in zip(generated, limits, strict=True)
+        ]

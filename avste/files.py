@@ -1,0 +1,77 @@
+"""Writing files so that a crash or a full disk never leaves half of one."""
+
+import csv
+import hashlib
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from avste.errors import InputError
+
+PARTIAL_PREFIX = ".partial-"
+
+
+@contextmanager
+def replacing(path: Path, durable: bool = False) -> Iterator[Path]:
+    """Yield a temporary path that becomes `path` once the block has succeeded.
+
+    `durable` also waits for the disk, so that the file outlives a power cut.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{uuid.uuid4().hex[:12]}{path.suffix}")
+    try:
+        yield partial
+        if durable:
+            with partial.open("rb+") as written:
+                os.fsync(written.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str, durable: bool = False) -> None:
+    with replacing(path, durable) as partial:
+        partial.write_text(text, encoding="utf-8")
+
+
+def read_text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+
+
+def check_version(path: Path, found: object, newest: int) -> None:
+    if found not in range(1, newest + 1):
+        raise InputError(f"{path} has format version {found}, and this avste reads up to {newest}")
+
+
+def read_table(path: Path, separator: str = "\t") -> list[tuple[int, list[str]]]:
+    """Each row that holds anything, with its line number. Trailing empty cells are dropped."""
+    lines = read_text(path).splitlines()
+    quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
+    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    rows = []
+    try:
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            while cells and not cells[-1]:
+                cells.pop()
+            if cells:
+                rows.append((reader.line_num, cells))
+    except csv.Error as error:
+        raise InputError(f"{path}, line {reader.line_num}: {error}") from None
+    return rows
+
+
+def digest(path: str | Path) -> str:
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def holds_files(folder: Path) -> bool:
+    """Whether writing into `folder` could replace something. Hidden files do not count."""
+    return folder.is_dir() and any(path.name[0] != "." for path in folder.iterdir())

@@ -1,0 +1,1 @@
+"""Front ends, the encoder, fusion, checkpoints and their importers."""

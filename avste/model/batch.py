@@ -1,0 +1,57 @@
+"""Padded clips on their way to the model. Training and evaluation share this last step."""
+
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+
+from avste.codec.cache import Request, fill
+from avste.codec.logits import LATENT_OF, token_logits
+from avste.codec.mimi import Mimi
+from avste.model.network import Inputs
+from avste.rates import count_tokens
+from avste.streaming import State
+
+IGNORED = -100  # the target of a padded token, which cross-entropy leaves out
+
+
+@dataclass
+class Batch:
+    ids: list[str]
+    samples: list[int]
+    audio: Tensor  # [batch, samples] at 16 kHz
+    mouth: Tensor  # [batch, frames, 88, 88] uint8
+    present: Tensor  # [batch, frames]
+    heard: list[Request]  # Mimi on each mixture
+    clean: list[Request]  # Mimi on each target
+
+    @property
+    def tokens(self) -> int:
+        return sum(map(count_tokens, self.samples))
+
+    def pin_memory(self) -> "Batch":
+        """Called by torch's data loader when batches are bound for a GPU."""
+        return replace(self, audio=self.audio.pin_memory(), mouth=self.mouth.pin_memory())
+
+    def prepare(
+        self, mimi: Mimi, logits: str, dtype: torch.dtype = torch.float32
+    ) -> tuple[Inputs, Tensor, Tensor]:
+        """The model's inputs, then the heard and the clean codes `[batch, tokens, 8]`."""
+        heard, clean = fill(mimi, self.heard, dtype), fill(mimi, self.clean)
+        latent = pad_sequence([answer[LATENT_OF[logits]] for answer in heard], batch_first=True)
+        samples = None
+        if min(self.samples) < self.audio.shape[1]:
+            samples = torch.tensor(self.samples).to(mimi.device, non_blocking=True)
+        inputs = Inputs(
+            self.audio.to(mimi.device, non_blocking=True),
+            self.mouth.to(mimi.device, non_blocking=True),
+            self.present,
+            token_logits(logits, latent, mimi.codebooks[0], State()),
+            samples,
+        )
+        heard_codes, clean_codes = (
+            pad_sequence([answer["codes"].T for answer in answers], True, IGNORED)
+            for answers in (heard, clean)
+        )
+        return inputs, heard_codes, clean_codes

@@ -1,0 +1,72 @@
+"""What a model is made of. A checkpoint stores this, and nothing else is needed to rebuild it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from avste.checks import at_least, one_of
+from avste.codec.logits import LATENT_OF
+from avste.errors import InputError
+
+
+@dataclass(kw_only=True)
+class Size:
+    """The encoder's shape. The defaults are AV-HuBERT Large."""
+
+    layers: int = 24
+    width: int = 1024
+    heads: int = 16
+    ffn_width: int = 4096
+    position_kernel: int = 128
+    position_groups: int = 16
+    video_channels: int = 64  # of the ResNet's first stage; each of three more doubles it
+    video_blocks: int = 2  # per stage
+    video_downscale: int = 1  # frames are averaged over squares of this side first
+
+    def __post_init__(self) -> None:
+        at_least(1, "size.", **vars(self))
+        if self.width % self.heads or self.width % self.position_groups:
+            raise InputError("size.width must divide by size.heads and size.position_groups")
+
+    def __str__(self) -> str:
+        return f"{self.layers} layers of width {self.width}"
+
+
+@dataclass(kw_only=True)
+class FusionConfig:
+    name: str = "gated"  # a name given to `register_fusion`
+    heads: int = 4
+    embed_width: int = 256
+    temperature: float = 1.0
+    options: dict[str, Any] = field(default_factory=dict)  # for fusions from outside the package
+
+    def __post_init__(self) -> None:
+        at_least(1, "fusion.", heads=self.heads, embed_width=self.embed_width)
+        at_least(1e-6, "fusion.", temperature=self.temperature)
+
+
+@dataclass(kw_only=True)
+class ModelConfig:
+    name: str = "paper"
+    size: Size = field(default_factory=Size)
+    fusion: FusionConfig = field(default_factory=FusionConfig)
+    logits: str = "cosine"  # see `token_logits`
+    modalities: str = "both"
+    lookahead_frames: int | None = 4  # None is unbounded
+    lookahead_scope: str = "layer"  # `layer`: in each, as in the paper; `total`: in the first alone
+    centred: bool = False  # AV-HuBERT's own convolutions, which see the future
+    dropout: float = 0.1
+    layerdrop: float = 0.1
+
+    def __post_init__(self) -> None:
+        one_of("model.name", self.name, ["paper"])
+        one_of("model.logits", self.logits, LATENT_OF)
+        one_of("model.modalities", self.modalities, ["both", "audio", "video"])
+        one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total"])
+        at_least(0, "model.", lookahead_frames=self.lookahead_frames)
+        if not (0 <= self.dropout < 1 and 0 <= self.layerdrop < 1):
+            raise InputError("model.dropout and model.layerdrop must be in [0, 1)")
+
+    @classmethod
+    def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
+        parts = {"size": Size(**values["size"]), "fusion": FusionConfig(**values["fusion"])}
+        return cls(**values | parts)

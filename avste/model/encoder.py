@@ -1,0 +1,130 @@
+"""AV-HuBERT's encoder with a bounded look-ahead (paper, section 3.2)."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+from torch.utils.checkpoint import checkpoint
+
+from avste.model.config import ModelConfig, Size
+from avste.model.filterbank import FEATURES, Filterbank
+from avste.model.kernels import Dropout
+from avste.model.video import VideoFrontEnd
+from avste.streaming import Reach, State, attend, convolve
+
+
+class PositionConv(nn.Module):
+    """Adds a wide grouped convolution to its input. Each tap has its own length and direction."""
+
+    def __init__(self, size: Size, centred: bool) -> None:
+        super().__init__()
+        taps, self.groups = size.position_kernel, size.position_groups
+        self.future_frames = (taps - 1) // 2 if centred else 0
+        shape = (size.width, size.width // self.groups, taps)
+        self.weight_v = nn.Parameter(torch.randn(shape) * (4 / (taps * size.width)) ** 0.5)
+        self.weight_g = nn.Parameter(self.weight_v.detach().norm(dim=(0, 1), keepdim=True))
+        self.bias = nn.Parameter(torch.zeros(size.width))
+
+    def forward(self, x: Tensor, state: State) -> Tensor:
+        if (self, "kernel") not in state.memory:  # once per stream: 8M values at Large
+            norms = self.weight_v.square().sum((0, 1), keepdim=True).sqrt()
+            kernel = (self.weight_v * (self.weight_g / norms))[:, :, None]
+            state.memory[self, "kernel"] = kernel.contiguous(memory_format=torch.channels_last)
+        taps, future = self.weight_v.shape[2], self.future_frames
+        context = state.windows(self, x, taps, left=taps - 1 - future, right=future)
+        y = F.gelu(convolve(context, state.memory[self, "kernel"], self.bias, groups=self.groups))
+        return state.take((self, "residual"), x, y.shape[1]) + y
+
+
+class Layer(nn.Module):
+    """A pre-norm Transformer layer under the mask of Eq. 2."""
+
+    def __init__(self, size: Size, reach: Reach, dropout: float) -> None:
+        super().__init__()
+        self.heads, self.reach = size.heads, reach
+        self.attention_norm = nn.LayerNorm(size.width)
+        self.qkv = nn.Linear(size.width, 3 * size.width)
+        self.out = nn.Linear(size.width, size.width)
+        self.mlp_norm = nn.LayerNorm(size.width)
+        self.up = nn.Linear(size.width, size.ffn_width)
+        self.down = nn.Linear(size.ffn_width, size.width)
+        self.dropout = Dropout(dropout)
+        for linear in (self.qkv, self.out, self.up, self.down):
+            nn.init.normal_(linear.weight, std=0.02)
+            nn.init.zeros_(linear.bias)
+
+    def forward(self, x: Tensor, frames: Tensor | None, state: State) -> Tensor:
+        queries, keys, values = self.project(x).unflatten(2, (3, self.heads, -1)).unbind(2)
+        dropout = self.dropout.p if self.training else 0.0
+        attended = attend(state, self, queries, keys, values, self.reach, frames, dropout)
+        return self.update(state.take(self, x, attended.shape[1]), attended)
+
+    # These two hold no state, so they can be compiled: once, for all layers and lengths.
+    def project(self, x: Tensor) -> Tensor:
+        return self.qkv(self.attention_norm(x))
+
+    def update(self, x: Tensor, attended: Tensor) -> Tensor:
+        x = x + self.dropout(self.out(attended))
+        return x + self.dropout(self.down(self.dropout(F.gelu(self.up(self.mlp_norm(x))))))
+
+
+class Encoder(nn.Module):
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__()
+        size, self.config = config.size, config
+        self.recompute = False  # in the backward pass, in place of keeping activations
+        self.filterbank = Filterbank()
+        self.audio = nn.Linear(FEATURES, size.width)
+        self.video = VideoFrontEnd(size, config.centred)
+        self.join_norm = nn.LayerNorm(2 * size.width)
+        self.join = nn.Linear(2 * size.width, size.width)
+        self.position = PositionConv(size, config.centred)
+        self.dropout = Dropout(config.dropout)
+        later = config.lookahead_frames if config.lookahead_scope == "layer" else 0
+        self.reaches = [Reach(future=config.lookahead_frames)]
+        self.reaches += [Reach(future=later)] * (size.layers - 1)
+        self.layers = nn.ModuleList(Layer(size, reach, config.dropout) for reach in self.reaches)
+        self.norm = nn.LayerNorm(size.width)
+
+    @property
+    def future_frames(self) -> float:
+        """How many frames past its own an output depends on. Per-layer look-aheads add up."""
+        layers = sum(torch.inf if reach.future is None else reach.future for reach in self.reaches)
+        return layers + self.position.future_frames + self.video.future_frames
+
+    def forward(
+        self,
+        audio: Tensor,
+        mouth: Tensor,
+        present: Tensor,
+        samples: Tensor | None,
+        frames: Tensor | None,
+        state: State,
+    ) -> Tensor:
+        """`[batch, frames, width]`; see `Inputs` for the arguments."""
+        heard = self.audio(self.filterbank(audio, samples, state)).float()
+        if self.config.modalities == "video":
+            heard = torch.zeros_like(heard)
+        if self.config.modalities == "audio":
+            present = torch.zeros_like(present)
+        both = state.align(self, heard, self.video(mouth, present, state))
+        x = self.join(self.join_norm(torch.cat(both, dim=-1))).float()
+        if frames is not None and self.config.centred:  # a centred kernel would read the padding
+            x = x * (torch.arange(x.shape[1], device=x.device) < frames[:, None])[..., None]
+        x = self.dropout(self.position(x, state))
+
+        dropped = [False] * len(self.layers)
+        if self.training:
+            dropped = (torch.rand(len(self.layers)) < self.config.layerdrop).tolist()
+        for layer, skip in zip(self.layers, dropped, strict=True):
+            if skip:
+                continue
+            if self.recompute and self.training:
+                x = checkpoint(_whole_clip, layer, x, frames, use_reentrant=False)
+            else:
+                x = layer(x, frames, state)
+        return self.norm(x)
+
+
+def _whole_clip(layer: Layer, x: Tensor, frames: Tensor | None) -> Tensor:
+    """With a state of its own, which a second run must not find already used."""
+    return layer(x, frames, State(final=True))

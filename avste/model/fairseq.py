@@ -1,0 +1,213 @@
+"""Meta's AV-HuBERT files and the AV-STE authors' files, read without fairseq.
+
+Nothing in a file is imported or run: each class that it names becomes an inert stand-in.
+"""
+
+import pickle
+import re
+import zipfile
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from avste.errors import InputError
+from avste.model.config import FusionConfig, ModelConfig, Size
+from avste.model.video import STEM_FRAMES
+
+Weights = dict[str, Tensor]
+
+HEAD_WIDTH = 64  # in Base and Large; the number of heads leaves no trace in any shape
+BACKBONE = "encoder.w2v_model."
+FUSION_OF = {
+    "av_hubert_crossattn_ent": "gated",
+    "av_hubert_crossattn_soft": "soft",
+    "av_hubert_crossattn_soft_rev": "reversed",
+    "av_hubert_crossattn_noisy": "hard",
+    "av_hubert_mimi_causal": "none",
+}
+# Pre-training's own tensors, a recogniser's output layers, and strays in early AV-STE files.
+UNUSED = re.compile(
+    r"(encoder\.w2v_model\.)?(mask_emb|label_embs_concat|final_proj\.)"
+    r"|decoder\.|(w2v_)?encoder\.proj\.|(encoder\.)?speaker_encoder\."
+)
+BACKBONE_NAMES = [
+    (r"feature_extractor_audio\.proj", "audio"),
+    (r"feature_extractor_video\.proj", "video.project"),
+    (r"feature_extractor_video\.resnet\.frontend3D\.0(\.conv)?", "video.stem"),
+    (r"feature_extractor_video\.resnet\.frontend3D\.1", "video.trunk.0.bn"),
+    (r"feature_extractor_video\.resnet\.frontend3D\.2", "video.trunk.0.relu"),
+    *[
+        (
+            rf"feature_extractor_video\.resnet\.trunk\.layer{1 + block // 2}\.{block % 2}",
+            f"video.trunk.{1 + block}",
+        )
+        for block in range(8)
+    ],
+    (r"layer_norm", "join_norm"),
+    (r"post_extract_proj", "join"),
+    (r"encoder\.pos_conv\.(0|conv)", "position"),
+    (r"encoder\.layers\.(\d+)\.self_attn\.(q|k|v|out)_proj", r"layers.\1.\2"),
+    (r"encoder\.layers\.(\d+)\.self_attn_layer_norm", r"layers.\1.attention_norm"),
+    (r"encoder\.layers\.(\d+)\.final_layer_norm", r"layers.\1.mlp_norm"),
+    (r"encoder\.layers\.(\d+)\.fc1", r"layers.\1.up"),
+    (r"encoder\.layers\.(\d+)\.fc2", r"layers.\1.down"),
+    (r"encoder\.layer_norm", "norm"),
+]
+NAMES = [
+    *[(rf"(?:{re.escape(BACKBONE)})?{old}\.", f"encoder.{new}.") for old, new in BACKBONE_NAMES],
+    (r"encoder\.temporal_downsample\.", "downsample."),
+    (r"encoder\.mimi_head\.net\.1\.", "head."),
+    (r"encoder\.cross_attn_fuser\.noisy_embed\.", "fusion.table."),
+    (r"encoder\.cross_attn_fuser\.noisy_proj\.", "fusion.project."),
+    (r"encoder\.cross_attn_fuser\.cross_attn\.in_proj_", "fusion.qkv."),
+    (r"encoder\.cross_attn_fuser\.cross_attn\.out_proj\.", "fusion.out."),
+    (r"encoder\.cross_attn_fuser\.norm\.", "fusion.norm."),
+    (r"encoder\.cross_attn_fuser\.gate_w$", "fusion.prior_weight"),
+    (r"encoder\.cross_attn_fuser\.gate_mlp\.0\.", "fusion.gate_hidden."),
+    (r"encoder\.cross_attn_fuser\.gate_mlp\.2\.", "fusion.gate_out."),
+]
+
+
+class Inert:
+    """Stands for any class or function that a file names. It keeps state and does nothing."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        self.state: Any = None
+
+    def __setstate__(self, state: object) -> None:
+        self.state = state
+
+
+def read(path: Path) -> tuple[ModelConfig, Weights]:
+    """The model that a file holds, under our names.
+
+    An AV-HuBERT file gives the `encoder.` tensors alone, and a config with `centred` set.
+    """
+    saved = _unpickle(path)
+    if not isinstance(saved, dict) or not isinstance(saved.get("model"), dict):
+        raise InputError(f"{path} is neither an AV-HuBERT nor an AV-STE checkpoint")
+    settings = _plain(saved.get("cfg") or {}).get("model") or _plain(saved.get("args") or {})
+    try:
+        weights = _reshape(_rename(saved["model"], path))
+        size = _size(weights)
+    except KeyError as missing:
+        raise InputError(f"{path} lacks the tensor that becomes {missing}") from None
+    if settings.get("_name") == "av_hubert" and settings.get("layer_norm_first") is False:
+        raise InputError(f"{path} is a post-norm AV-HuBERT; only pre-norm ones are supported")
+    if "head.weight" not in weights:
+        return ModelConfig(size=size, lookahead_frames=None, centred=True), weights
+    return _avste_config(settings, size, weights, path), weights
+
+
+def make_causal(weights: Weights) -> Weights:
+    """Move AV-HuBERT's two centred kernels into causal ones, keeping each tap at its own time."""
+    stem, half = weights["encoder.video.stem.weight"], STEM_FRAMES // 2
+    causal_stem = torch.zeros_like(stem)
+    causal_stem[:, half:] = stem[:, : half + 1]
+    # The present stands in for the future, so a still mouth gives what batch norm was fitted to.
+    causal_stem[:, -1] += stem[:, half + 1 :].sum(1)
+
+    # Future taps become the most distant past, at length zero: silent, but free to learn.
+    future = (weights["encoder.position.weight_g"].shape[2] - 1) // 2
+    lengths = weights["encoder.position.weight_g"].roll(future, dims=2)
+    lengths[..., :future] = 0
+    return weights | {
+        "encoder.video.stem.weight": causal_stem,
+        "encoder.position.weight_g": lengths,
+        "encoder.position.weight_v": weights["encoder.position.weight_v"].roll(future, dims=2),
+    }
+
+
+def _unpickle(path: Path) -> object:
+    try:
+        # Mapped, so that the optimiser's state, two thirds of a file, is never read.
+        with torch.serialization.safe_globals(_stand_ins(path)):
+            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+    except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is damaged, or holds more than weights and settings") from error
+
+
+def _stand_ins(path: Path) -> list[Any]:
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
+    return [(type("Inert", (Inert,), {}), name) for name in names]
+
+
+def _plain(value: Any) -> Any:
+    """Settings as dicts, whether they were saved as such, as a Namespace or by omegaconf."""
+    if isinstance(value, Inert):
+        state = getattr(value, "state", None)
+        if isinstance(state, dict):
+            return _plain(state.get("_content", state.get("_val", state)))
+        return None
+    if isinstance(value, dict):
+        return {key: _plain(item) for key, item in value.items()}
+    return value
+
+
+def _rename(tensors: Weights, path: Path) -> Weights:
+    weights = {}
+    for name, tensor in tensors.items():
+        name = name.replace("w2v_encoder.w2v_model.", BACKBONE)
+        if UNUSED.match(name):
+            continue
+        rule = next(((old, new) for old, new in NAMES if re.match(old, name)), None)
+        if rule is None:
+            raise InputError(f"{path} holds {name}, which has no place in this model")
+        weights[re.sub(*rule, name, count=1)] = tensor
+    return weights
+
+
+def _reshape(weights: Weights) -> Weights:
+    weights["encoder.video.stem.weight"] = weights["encoder.video.stem.weight"][:, 0]
+    for name in [name for name in weights if ".q." in name]:
+        parts = [weights.pop(name.replace(".q.", f".{part}.")) for part in "qkv"]
+        weights[name.replace(".q.", ".qkv.")] = torch.cat(parts)
+    if "downsample.weight" in weights:
+        weights["downsample.weight"] = weights["downsample.weight"][:, :, None]
+    if "fusion.table.weight" in weights:
+        # The hard variant keeps a row for padding after the last token's.
+        weights["fusion.table.weight"] = weights["fusion.table.weight"][: len(weights["head.bias"])]
+        for kind in ("weight", "bias"):
+            qkv = weights.pop(f"fusion.qkv.{kind}")
+            weights[f"fusion.query.{kind}"] = qkv[: len(qkv) // 3]
+            weights[f"fusion.key_value.{kind}"] = qkv[len(qkv) // 3 :]
+    return weights
+
+
+def _size(weights: Weights) -> Size:
+    width, group_width, taps = weights["encoder.position.weight_v"].shape
+    return Size(
+        layers=sum(name.endswith(".up.weight") for name in weights),
+        width=width,
+        heads=max(1, width // HEAD_WIDTH),
+        ffn_width=len(weights["encoder.layers.0.up.weight"]),
+        position_kernel=taps,
+        position_groups=width // group_width,
+    )
+
+
+def _avste_config(
+    settings: dict[str, Any], size: Size, weights: Weights, path: Path
+) -> ModelConfig:
+    if settings.get("_name") not in FUSION_OF:
+        raise InputError(f"{path} is of the variant {settings.get('_name')}, which is unsupported")
+    fusion, lookahead = FusionConfig(name=FUSION_OF[settings["_name"]]), 4
+    lookahead = settings.get("lookahead_frames", lookahead)
+    if fusion.name != "none":
+        fusion = replace(
+            fusion,
+            heads=settings.get("cross_attn_heads", fusion.heads),
+            embed_width=weights["fusion.table.weight"].shape[1],
+            temperature=settings.get("logit_temperature", fusion.temperature),
+        )
+    as_released = {
+        "speaker_cond": str(settings.get("speaker_cond")).lower() == "none",
+        "prefix_length": not settings.get("prefix_length"),
+        "cross_attn_lookahead": settings.get("cross_attn_lookahead", lookahead) == lookahead,
+    }
+    for option in (option for option, usual in as_released.items() if not usual):
+        raise InputError(f"{path} sets {option} to {settings[option]}, which is unsupported")
+    return ModelConfig(size=size, fusion=fusion, logits="release", lookahead_frames=lookahead)

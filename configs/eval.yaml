@@ -1,0 +1,22 @@
+defaults:
+  - common
+  - data: lrs3
+  - noise: ${data}
+  - _self_
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+checkpoint: ???
+name: null  # of the model in tables
+split: test
+clips: null  # only this many, spread evenly
+conditions:
+  clean: true
+  sources: null  # all that have a manifest for the split
+  snr_db: [10, 5, 0, -5, -10]
+protocol: ours  # or authors
+whisper: null  # openai/whisper-large-v3, or under the authors' protocol openai/whisper-base.en
+examples: 1  # clips kept for the report
+device: auto
+batch_frames: 2000
+workers: null

@@ -1,0 +1,30 @@
+# Section 4.3 of the paper; the batch and clip limits are those of the authors' public config.
+epochs: 6
+steps: null  # in place of epochs
+batch_frames: 4000  # per update, over all processes
+max_clip_frames: 500
+
+learning_rate: 1e-4
+warmup_steps: 4000
+decay_steps: 35000  # null is the rest of the run
+start_fraction: 0.01
+final_fraction: 0.05
+beta1: 0.9
+beta2: 0.98
+epsilon: 1e-8
+weight_decay: 0.0
+clip_norm: 5.0
+label_smoothing: 0.0
+freeze_encoder: false
+precision: auto  # bf16 where the hardware has it; or fp32, bf16, fp16
+
+valid_every_steps: null  # after each epoch
+valid_mixtures: 1
+
+# These may change when a run resumes.
+micro_batch_frames: null  # per forward pass; gradients accumulate
+recompute: false  # activation checkpointing
+compile: null  # on a GPU
+tuned: true  # false is the benchmark's baseline
+workers: null  # none on a CPU, up to 12 on a GPU
+save_every_minutes: 10
