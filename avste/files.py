@@ -75,3 +75,10 @@ def digest(path: str | Path) -> str:
 def holds_files(folder: Path) -> bool:
     """Whether writing into `folder` could replace something. Hidden files do not count."""
     return folder.is_dir() and any(path.name[0] != "." for path in folder.iterdir())
+
+
+def claim_folder(folder: Path, marker: str) -> None:
+    """Take an empty folder, or one that the same command marked as its own before."""
+    if holds_files(folder) and not (folder / marker).exists():
+        raise InputError(f"{folder} holds other files; choose another output")
+    write_text(folder / marker, "")

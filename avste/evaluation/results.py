@@ -51,6 +51,11 @@ class Results:
     def name(self) -> str:
         return str(self.about["name"])
 
+    @property
+    def manifest(self) -> str:
+        config = self.about["config"]
+        return str(config["data"][config["split"]])
+
     @cached_property
     def conditions(self) -> list[Condition]:
         return list(self._by_condition)

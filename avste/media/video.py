@@ -1,6 +1,7 @@
 """Video files in and out. In memory, video is grey uint8 at 25 frames a second."""
 
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -106,16 +107,18 @@ def frame_size(path: str | Path) -> tuple[int, int]:
     return image.shape[0], image.shape[1]
 
 
-def read_mouths(path: str | Path, own_audio: bool = False) -> Mouths:
+def read_mouths(
+    path: str | Path, own_audio: bool = False, start_s: float = 0, frames: int | None = None
+) -> Mouths:
     """A video that is already cropped to the mouth. All-black frames are missing ones."""
     crops = []
-    for image in read_frames(path, own_audio=own_audio):
+    for image in islice(read_frames(path, start_s, own_audio), frames):
         if image is not None and image.shape != (MOUTH_PIXELS, MOUTH_PIXELS):
             size = f"{image.shape[1]}x{image.shape[0]}"
             raise UnusableClip("not a 96x96 mouth crop", f"{path} is {size}")
         crops.append(image)
-    frames, _ = Mouths.collect(crops)
-    return Mouths(frames, frames.max(axis=(1, 2), initial=0) > BLACK_LEVEL)
+    images, _ = Mouths.collect(crops)
+    return Mouths(images, images.max(axis=(1, 2), initial=0) > BLACK_LEVEL)
 
 
 def write_mouths(path: Path, mouths: Mouths) -> None:

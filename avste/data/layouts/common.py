@@ -9,16 +9,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from avste.data.manifest import Clip
+from avste.data.manifest import Clip, Word
 from avste.data.mixing import SILENT_RMS, rms
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
-from avste.media.audio import Audio, decode_audio, write_audio
+from avste.media.audio import Audio, decode_audio, read_audio, write_audio
+from avste.media.mouths import load_mouths
 from avste.media.resample import resample
 from avste.media.video import Mouths, read_mouths, write_mouths
-from avste.rates import FPS, SAMPLE_RATE
+from avste.rates import FPS, SAMPLE_RATE, count_frames
 
 SPLITS = ("train", "valid", "test")
+MAX_CLIP_S = 3600
 MAX_MISMATCH_S = 0.5  # between a prepared clip's audio and its video
 
 
@@ -83,6 +85,47 @@ class Job:
             return self.store(id, audio, **fields)
         return Clip(id=id, audio=str(audio_path), seconds=len(audio) / SAMPLE_RATE, **fields)
 
+    def crop(
+        self,
+        id: str,
+        video: Path,
+        audio_path: Path | None = None,
+        start_s: float = 0,
+        end_s: float | None = None,
+        **fields: Any,
+    ) -> Clip:
+        """Store a stretch of a face or mouth video, with its own sound or that of `audio_path`."""
+        seconds = None if end_s is None else end_s - start_s
+        audio = read_audio(audio_path or video, start_s, seconds or MAX_CLIP_S + 1)
+        if len(audio) > MAX_CLIP_S * SAMPLE_RATE:
+            raise UnusableClip(f"longer than {MAX_CLIP_S // 60} minutes", video)
+        check_audible(audio, audio_path or video)
+        frames = count_frames(len(audio))
+        mouths = load_mouths(
+            video, self.smoothing, self.landmark_model, audio_path is None, start_s, frames
+        )
+        return self.store(id, audio, mouths.fit(frames), **fields)
+
+    def crop_words(
+        self,
+        split: str,
+        id: str,
+        video: Path,
+        audio_path: Path | None,
+        span_s: tuple[float, float],
+        words: list[Word],
+        speaker: str,
+    ) -> Kept | UnusableClip:
+        """One clip out of a long recording. If it is unusable, the others still count."""
+        start_s = round(span_s[0] * FPS) / FPS  # on a frame, so that sound and picture stay in step
+        spoken = [(round(a - start_s, 3), round(b - start_s, 3), text) for a, b, text in words if text]
+        fields = {"text": " ".join(word[2] for word in spoken) or None, "words": spoken or None}
+        try:
+            clip = self.crop(id, video, audio_path, start_s, span_s[1], speaker=speaker, **fields)
+        except UnusableClip as error:
+            return error
+        return Kept(split, clip)
+
 
 def check_audible(audio: Audio, name: object) -> None:
     if not len(audio) or rms(audio) < SILENT_RMS:
@@ -102,6 +145,15 @@ def split_of(id: str) -> str | None:
     return {"val": "valid", "dev": "valid"}.get(top or "", top if top in SPLITS else None)
 
 
-def hold_out(ids: Iterable[str], count: int) -> set[str]:
-    """`count` ids, chosen by their hashes, so that the choice is the same everywhere."""
-    return set(sorted(ids, key=lambda id: hashlib.sha256(id.encode()).digest())[:count])
+def divide(ids: list[str]) -> dict[str, str]:
+    """A split for each id, for a corpus that comes without any: 85, 5 and 10 in a hundred."""
+    if len(ids) < len(SPLITS):
+        return dict.fromkeys(ids, "train")
+    order, test, valid = by_hash(ids), max(1, len(ids) // 10), max(1, len(ids) // 20)
+    splits = ["test"] * test + ["valid"] * valid + ["train"] * (len(ids) - test - valid)
+    return dict(zip(order, splits, strict=True))
+
+
+def by_hash(ids: Iterable[str]) -> list[str]:
+    """A shuffle that is the same everywhere."""
+    return sorted(ids, key=lambda id: hashlib.sha256(id.encode()).digest())

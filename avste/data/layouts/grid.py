@@ -1,0 +1,49 @@
+"""GRID as published: a folder of `.mpg` files for each speaker, and `.align` files anywhere."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+from avste.data.layouts.common import SPLITS, Job, divide
+from avste.data.manifest import Word
+from avste.data.prepare import Kept, Task
+from avste.errors import InputError, UnusableClip
+from avste.files import read_text
+
+TICKS_PER_S = 25_000
+SILENCES = ("sil", "sp")
+
+
+def tasks(job: Job) -> list[Task]:
+    videos = {_id(path): path for path in job.require(".mpg")}
+    aligns = {_id(path): path for path in job.files(".align")}
+    splits = _listed_splits(job.splits) if job.splits else divide(list(videos))
+    if not videos.keys() & splits.keys():
+        raise InputError(f"{job.splits} lists none of the clips in {job.source}")
+    return [job.task(_clip, splits[id], id, videos.get(id), aligns.get(id)) for id in sorted(splits)]
+
+
+def _id(path: Path) -> str:
+    speakers = [match[1] for part in path.parts if (match := re.match(r"(s\d+)(_|$)", part))]
+    return f"{speakers[-1] if speakers else path.parent.name}/{path.stem}"
+
+
+def _listed_splits(folder: Path) -> dict[str, str]:
+    return {id: split for split in SPLITS for id in read_text(folder / f"{split}.txt").split()}
+
+
+def _clip(job: Job, split: str, id: str, video: Path | None, align: Path | None) -> Iterator[Kept]:
+    if video is None:
+        raise UnusableClip("missing file", f"{id}.mpg")
+    words = _words(align) if align else None
+    text = " ".join(word for _, _, word in words) if words else None
+    yield Kept(split, job.crop(id, video, speaker=id.split("/")[0], text=text, words=words))
+
+
+def _words(path: Path) -> list[Word]:
+    try:
+        rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
+        words = [(int(start) / TICKS_PER_S, int(end) / TICKS_PER_S, word) for start, end, word in rows]
+    except ValueError:
+        raise UnusableClip("unreadable transcript", path) from None
+    return [word for word in words if word[2].lower() not in SILENCES]

@@ -1,0 +1,21 @@
+"""Reading parquet files a row at a time, since a row can hold a whole video."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import pyarrow
+import pyarrow.parquet
+
+from avste.errors import InputError, UnusableClip
+
+
+def rows(path: Path, columns: list[str]) -> Iterator[Any]:
+    """Record batches of one row."""
+    try:
+        file = pyarrow.parquet.ParquetFile(path)
+        if missing := [name for name in columns if name not in file.schema_arrow.names]:
+            raise InputError(f"{path} lacks the columns {', '.join(missing)}")
+        yield from file.iter_batches(batch_size=1, columns=columns)
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UnusableClip("unreadable file", f"{path} ({error})") from None

@@ -1,0 +1,69 @@
+"""Seamless Interaction: `<label>/<split>/<batch>/<archive>/<id>.{mp4,wav,json}`, cut into turns.
+
+A file holds one participant, and a turn needs nothing of the partner's.
+"""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from avste.data.layouts.common import Job
+from avste.data.layouts.turns import cut_at_pauses, with_margins
+from avste.data.manifest import Word
+from avste.data.prepare import Kept, Task
+from avste.errors import InputError, UnusableClip
+from avste.files import read_text
+
+MIN_S, MAX_S = 3.0, 10.0
+PAUSE_S, MARGIN_S = 1.0, 0.2
+SPLIT_OF = {"train": "train", "dev": "valid", "test": "test"}
+
+
+def tasks(job: Job) -> list[Task]:
+    videos = job.files(".mp4")
+    if not videos:
+        hint = "; unpack its .tar files first" if job.files(".tar") else ""
+        raise InputError(f"{job.source} holds no .mp4 files{hint}")
+    return [job.task(_turns, v, v.with_suffix(".wav"), v.with_suffix(".json")) for v in videos]
+
+
+def _turns(job: Job, video: Path, audio: Path, notes: Path) -> Iterator[Kept | UnusableClip]:
+    folders = (job.source.name, *video.relative_to(job.source).parts)
+    split = next((SPLIT_OF[name] for name in reversed(folders) if name in SPLIT_OF), "test")
+    runs = cut_at_pauses(_speech(notes), PAUSE_S, MAX_S - 2 * MARGIN_S - 0.04)
+    if not runs:
+        raise UnusableClip("no speech", notes)
+    participant = video.stem.split("_")[-1]
+    for number, (run, span) in enumerate(zip(runs, with_margins(runs, MARGIN_S), strict=True)):
+        id = f"{video.stem}/{number}"
+        if MIN_S + 0.02 <= span[1] - span[0] <= MAX_S - 0.02:  # the start moves to a frame
+            yield job.crop_words(split, id, video, audio, span, run, participant)
+        else:
+            yield UnusableClip("turn outside 3 to 10 s", id)
+
+
+def _speech(path: Path) -> list[Word]:
+    """Timed words where there is a transcript, and else the stretches of voice activity."""
+    try:
+        notes = json.loads(read_text(path))
+        spans = [span for segment in notes.get("metadata:transcript") or [] for span in _words(segment)]
+        spans = spans or [(s["start"], s["end"], "") for s in notes.get("metadata:vad") or []]
+        return sorted((float(start), float(end), text) for start, end, text in spans)
+    except FileNotFoundError:
+        raise UnusableClip("missing file", path) from None
+    except (ValueError, KeyError, TypeError, AttributeError):
+        raise UnusableClip("unreadable transcript", path) from None
+
+
+def _words(segment: dict[str, Any]) -> list[Word]:
+    """A segment with an untimed word stays whole, so that its text loses nothing."""
+
+    def timed(item: dict[str, Any]) -> bool:
+        return item.get("start") is not None and item.get("end") is not None
+
+    words = segment.get("words") or []
+    if words and all(map(timed, words)):
+        return [(word["start"], word["end"], word["word"].strip()) for word in words]
+    text = segment.get("transcript") or segment.get("text") or ""
+    return [(segment["start"], segment["end"], text.strip())] if timed(segment) else []

@@ -1,0 +1,80 @@
+"""96x96 mouth crops from full-face video, aligned as AV-HuBERT's are."""
+
+from collections import deque
+from collections.abc import Iterable, Iterator
+from itertools import islice
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from avste.media.faces import FaceTracker, Landmarks
+from avste.media.video import Image, Mouths, frame_size, read_frames, read_mouths
+from avste.rates import MOUTH_PIXELS
+
+WINDOW_FRAMES = 12
+CANVAS_PIXELS = 256
+LIPS = slice(48, 68)
+# The base of the nose and the corners of the eyes, and where the mean face has them on its canvas.
+STABLE_POINTS = [33, 36, 39, 42, 45]
+MEAN_FACE = np.array(
+    [128.87 + 137.30j, 92.52 + 94.37j, 112.77 + 94.94j, 145.53 + 94.53j, 166.68 + 93.57j]
+)
+
+Found = tuple[Image, Landmarks] | None
+
+
+def load_mouths(
+    path: Path,
+    smoothing: str = "past",
+    landmark_model: Path | None = None,
+    own_audio: bool = True,
+    start_s: float = 0,
+    frames: int | None = None,
+) -> Mouths:
+    """The mouths of any video: a 96x96 one as it is, and any other cropped from its face."""
+    if frame_size(path) == (MOUTH_PIXELS, MOUTH_PIXELS):
+        return read_mouths(path, own_audio, start_s, frames)
+    images = islice(read_frames(path, start_s, own_audio), frames)
+    return Mouths.collect(list(crop_mouths(images, FaceTracker(landmark_model), smoothing)))
+
+
+def crop_mouths(
+    images: Iterable[Image | None], tracker: FaceTracker, smoothing: str = "past"
+) -> Iterator[Image | None]:
+    """A crop for each 25 fps frame, or None where it has no face.
+
+    The head's pose is averaged over 12 frames: with `past` those up to this one, so that each crop
+    comes out at once; with `future` those from it on, as in AV-HuBERT, which is 440 ms late.
+    """
+    window: deque[Found] = deque(maxlen=WINDOW_FRAMES)
+    for image in images:
+        landmarks = None if image is None else tracker.find(image)
+        found = None if image is None or landmarks is None else (image, landmarks)
+        window.append(found)
+        if smoothing == "past":
+            yield _crop(found, window)
+        elif len(window) == WINDOW_FRAMES:
+            yield _crop(window[0], window)
+    if smoothing != "past":
+        for found in list(window)[1 if len(window) == WINDOW_FRAMES else 0 :]:
+            yield _crop(found, window)
+
+
+def _crop(found: Found, window: Iterable[Found]) -> Image | None:
+    if found is None:
+        return None
+    image, landmarks = found
+    own = landmarks[STABLE_POINTS]
+    # Frames from across a cut, in which the face is somewhere else, are left out of the mean.
+    poses = [other[1][STABLE_POINTS] for other in window if other]
+    points = np.mean([p for p in poses if abs(p - own).mean() <= abs(own[4] - own[1])], axis=0)
+
+    # The least-squares similarity z -> a z + b onto the mean face.
+    centred = points - points.mean()
+    a = np.vdot(centred, MEAN_FACE - MEAN_FACE.mean()) / np.vdot(centred, centred)
+    b = MEAN_FACE.mean() - a * points.mean()
+    lips, half = a * landmarks[LIPS].mean() + b, MOUTH_PIXELS // 2
+    left, top = np.clip(np.round([lips.real, lips.imag]), half, CANVAS_PIXELS - half) - half
+    matrix = np.array([[a.real, -a.imag, b.real - left], [a.imag, a.real, b.imag - top]])
+    return np.asarray(cv2.warpAffine(image, matrix, (MOUTH_PIXELS, MOUTH_PIXELS)), np.uint8)

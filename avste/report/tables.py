@@ -1,0 +1,89 @@
+"""Tables over evaluations that heard the same mixtures."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from avste.data.config import CLEAN
+from avste.data.mixing import Condition
+from avste.evaluation.intervals import Counts, estimate
+from avste.evaluation.results import METRICS, MIMI, MODEL, Results
+from avste.report.formats import Cell, Difference, Table
+from avste.report.paper import published
+
+
+class System(NamedTuple):
+    name: str
+    results: Results
+    key: str  # which side of the results: MIMI or MODEL
+
+    def counts(self, metric: str, conditions: Sequence[Condition]) -> Counts:
+        return self.results.counts(self.key, metric, conditions)
+
+
+def systems(group: Sequence[Results]) -> list[System]:
+    return [System("Mimi", group[0], MIMI), *(System(r.name, r, MODEL) for r in group)]
+
+
+def by_source(results: Results) -> dict[str, list[Condition]]:
+    grouped: dict[str, list[Condition]] = {}
+    for condition in results.conditions:
+        grouped.setdefault(condition.source, []).append(condition)
+    return grouped
+
+
+def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) -> Table:
+    """The layout of the paper's Table 1: a block for each source, a column for each SNR."""
+    sources = by_source(group[0])
+    clean = sources.pop(CLEAN, [])
+    snrs = sorted({c.snr_db or 0 for noisy in sources.values() for c in noisy}, reverse=True)
+    keys = [CLEAN] * len(clean) + [f"{snr:g}" for snr in snrs] + ["mean"] * bool(snrs)
+    header = [{CLEAN: "Clean", "mean": "Mean in noise"}.get(key, f"{key} dB") for key in keys]
+    table = Table(f"{METRICS[metric]}, with 95% intervals", ["Source", "System", *header], labels=2)
+    for source, noisy in (sources or {CLEAN: []}).items():
+        columns = {CLEAN: clean, "mean": noisy} | {f"{c.snr_db:g}": [c] for c in noisy}
+        for system in systems(group):
+            cells: list[Cell] = [
+                estimate(system.counts(metric, columns[key])) if key in columns else "" for key in keys
+            ]
+            table.rows.append([source, system.name, *cells])
+            if with_paper and (row := published(system.results, system.key, metric, source)):
+                table.quoted.add(len(table.rows))
+                # The paper's mean is over its five SNRs, and compares with no other.
+                shown = row if snrs == [10, 5, 0, -5, -10] else row | {"mean": ""}
+                name = f"{system.name} in the paper ({row['corpus']})"
+                table.rows.append([source, name, *(shown.get(key, "") for key in keys)])
+    return table
+
+
+def summary_table(group: Sequence[Results], metric: str) -> Table:
+    """The layout of the paper's Table 2: each source averaged over its SNRs."""
+    columns = _summary_columns(group[0])
+    table = Table(f"{METRICS[metric]}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2)
+    for system in systems(group):
+        lookahead_ms = 0 if system.key == MIMI else system.results.about["lookahead_ms"]
+        lookahead = "unbounded" if lookahead_ms is None else f"{lookahead_ms:g} ms"
+        cells = [estimate(system.counts(metric, conditions)) for conditions in columns.values()]
+        table.rows.append([system.name, lookahead, *cells])
+    return table
+
+
+def difference_table(group: Sequence[Results], metric: str) -> Table:
+    """The first model against Mimi, and each other against the first, clip by clip."""
+    columns = _summary_columns(group[0])
+    title = f"{METRICS[metric]}: paired differences; n.s. where the interval includes zero"
+    table = Table(title, ["System", "Minus", *columns], labels=2)
+    mimi, first, *others = systems(group)
+    for system, base in [(first, mimi), *((other, first) for other in others)]:
+        cells = [
+            Difference(estimate(system.counts(metric, conditions), base.counts(metric, conditions)))
+            for conditions in columns.values()
+        ]
+        table.rows.append([system.name, base.name, *cells])
+    return table
+
+
+def _summary_columns(results: Results) -> dict[str, list[Condition]]:
+    columns = by_source(results)
+    if len(columns.keys() - {CLEAN}) > 1:
+        columns["all in noise"] = [c for c in results.conditions if c.source != CLEAN]
+    return columns
