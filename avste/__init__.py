@@ -13,11 +13,24 @@ if TYPE_CHECKING:
 __all__ = ["InputError", "load"]
 
 
-def load(checkpoint: str | Path, device: "str | torch.device" = "cpu") -> "Enhancer":
-    """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file."""
+def load(
+    checkpoint: str | Path,
+    device: "str | torch.device" = "cpu",
+    *,
+    lookahead_ms: float | None = None,
+    restore_acoustic: bool = True,
+) -> "Enhancer":
+    """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file.
+
+    `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
+    `restore_acoustic=False` changes only the semantic token, as the paper does.
+    """
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.enhancer import Enhancer
     from avste.hardware import pick_device
     from avste.model.checkpoint import load as load_network
 
-    return Enhancer(load_network(checkpoint).to(pick_device(device)))
+    network = load_network(checkpoint)
+    if lookahead_ms is not None:
+        network.limit_lookahead(lookahead_ms)
+    return Enhancer(network.to(pick_device(device)), restore_acoustic)

@@ -9,18 +9,19 @@ import torch
 from torch import Tensor
 
 from avste.arrays import Array, as_audio, as_mouths, as_sample_rate
-from avste.codec.logits import LATENT_OF, token_logits
+from avste.codec.logits import LATENT_OF
 from avste.codec.mimi import load_mimi
 from avste.errors import InputError
 from avste.media.audio import Audio
 from avste.media.resample import Resampler
 from avste.media.video import Mouths
-from avste.model.network import Inputs, Network
-from avste.rates import CODEBOOKS, FPS, FRAME_MS, MIMI_SAMPLE_RATE, SAMPLE_RATE
+from avste.model.inputs import Heard, Inputs
+from avste.model.network import Network
+from avste.rates import FPS, FRAME_MS, MIMI_SAMPLE_RATE, SAMPLE_RATE
 from avste.streaming import State
 
 # The paper's model attends to all of its past: at Large that is 3 GB after ten minutes.
-MAX_SECONDS = 600
+UNBOUNDED_PAST_S = 600
 PIECE_SECONDS = 8  # longer input runs in pieces, so that activations stay small
 VIDEO_WAIT_MS = 500
 
@@ -28,7 +29,7 @@ VIDEO_WAIT_MS = 500
 class Enhanced(NamedTuple):
     codes: Tensor  # [8, tokens] int64
     confidence: Tensor  # [tokens]; the probability that the model gives its semantic token
-    gate: Tensor  # [tokens]; the weight of Mimi's side in the fusion, or NaN without a gate
+    gate: Tensor  # [tokens]; the weight given to what Mimi heard, or NaN without a gate
 
     @classmethod
     def join(cls, parts: Sequence["Enhanced"]) -> "Enhanced":
@@ -45,15 +46,27 @@ class Enhanced(NamedTuple):
 class Enhancer:
     """Turns noisy audio and a mouth video into Mimi codes for Moshi. `avste.load` makes one."""
 
-    def __init__(self, network: Network) -> None:
-        self.network = network.eval()
-        self.device = network.head.weight.device
+    def __init__(self, network: Network, restore_acoustic: bool = True) -> None:
+        self.network, self.restore_acoustic = network.eval(), restore_acoustic
+        self.device = network.device
         self.mimi = load_mimi(self.device)
 
     @property
     def lookahead_ms(self) -> float:
         """How far past the end of its own 80 ms a token can depend on input."""
         return self.network.lookahead_ms
+
+    @property
+    def max_seconds(self) -> float:
+        """The longest input. There is none for a model with a bounded past."""
+        return UNBOUNDED_PAST_S if self.network.config.past_frames is None else math.inf
+
+    def check_length(self, seconds: float) -> None:
+        if seconds > self.max_seconds:
+            raise InputError(
+                f"the input is longer than {self.max_seconds / 60:g} minutes, the limit of a model "
+                "that attends to all of its past; cut it into parts"
+            )
 
     def enhance(
         self, audio: Array, sample_rate: int, mouth: Array | None = None, present: Array | None = None
@@ -115,7 +128,7 @@ class Stream:
             raise InputError("this stream has ended; start another with enhancer.stream()")
         samples = as_audio(audio)
         total = self._samples + len(samples)
-        check_length(total / self._sample_rate)
+        self._enhancer.check_length(total / self._sample_rate)
         heard_frames = total * FPS / self._sample_rate
         if mouth is None:
             self._video.skip_to(math.floor(heard_frames))
@@ -141,15 +154,16 @@ class Stream:
         mouths = self._video.take_until(-(-self._samples * FPS // self._sample_rate))
         mouth, present = torch.tensor(mouths.frames)[None], torch.tensor(mouths.present)[None]
 
-        heard, kind = mimi.encode(for_mimi, state), network.config.logits
-        mimi_logits = token_logits(kind, getattr(heard, LATENT_OF[kind]), mimi.codebooks[0], state)
-        logits, gate = network(Inputs(for_encoder, mouth.to(mimi.device), present, mimi_logits), state)
-        confidence, semantic = logits[0].softmax(-1).max(-1)
-        acoustic = state.take(self, heard.codes.mT, len(semantic))[0, :, 1:CODEBOOKS].T
-        gate = torch.full_like(confidence, torch.nan) if gate is None else gate[0]
+        encoded, kind = mimi.encode(for_mimi, state), network.config.logits
+        latent = getattr(encoded, LATENT_OF[kind])
+        heard = Heard.of(encoded.codes.mT, latent, mimi.codebooks, kind, state)
+        outputs = network(Inputs(for_encoder, mouth.to(mimi.device), present, heard), state)
+        codes = network.head.codes(outputs, mimi.codebooks, self._enhancer.restore_acoustic)
+        confidence = outputs.logits[0].softmax(-1).amax(-1)
+        gate = torch.full_like(confidence, torch.nan) if outputs.gate is None else outputs.gate[0]
         if final:
             state.memory.clear()
-        return Enhanced(torch.cat([semantic[None], acoustic]), confidence, gate)
+        return Enhanced(codes[0].T, confidence, gate)
 
 
 class VideoQueue:
@@ -184,11 +198,3 @@ class VideoQueue:
         self.waiting = Mouths(self.waiting.frames[count:], self.waiting.present[count:])
         self.taken += count
         return taken
-
-
-def check_length(seconds: float) -> None:
-    if seconds > MAX_SECONDS:
-        raise InputError(
-            f"the input is longer than {MAX_SECONDS // 60} minutes, the limit of a model that "
-            "attends to all of its past; cut it into parts"
-        )

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import avste
-from avste.enhancer import MAX_SECONDS, Enhanced, Enhancer, check_length
+from avste.enhancer import Enhanced, Enhancer
 from avste.errors import InputError
 from avste.files import replacing, write_text
 from avste.media.audio import AUDIO_SUFFIXES, decode_audio, write_audio
@@ -41,9 +41,8 @@ def enhance_file(
     if audio_path and not has_video:
         raise InputError(f"{source} is audio too; with --audio, the input is the video")
 
-    audio, rate = decode_audio(audio_path or source, seconds=MAX_SECONDS + 1)
-    check_length(len(audio) / rate)
     enhancer = avste.load(checkpoint, device)
+    audio, rate = decode_audio(audio_path or source)
     frames, mouths = math.ceil(len(audio) * FPS / rate), Mouths.collect([])
     if has_video:
         mouths = load_mouths(source, smoothing, landmark_model, audio_path is None, frames=frames)

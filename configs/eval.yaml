@@ -8,6 +8,9 @@ defaults:
 
 checkpoint: ???
 name: null  # of the model in tables
+lookahead_ms: null  # the longest that the model was trained for
+restore_acoustic: true
+video: intact  # or missing, lost, frozen, covered, blurred, shifted, other
 split: test
 clips: null  # only this many, spread evenly
 conditions:

@@ -1,11 +1,12 @@
 defaults:
   - common
   - _self_
-  - model: paper
+  - model: avste
   - size: large
-  - fusion: gated
+  - fusion: ${model}
   - data: lrs3
   - noise: ${data}
+  - variety: ${model}
   - trainer: paper
   - experiment: null
   - override hydra/job_logging: none

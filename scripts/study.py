@@ -30,7 +30,7 @@ RUN_NAME = "${fusion.name}-${model.modalities}-${model.lookahead_scope}${model.l
 
 # Small corpora have no published recipe. Their second stage keeps the paper's proportions.
 SMALL_STAGE2 = [
-    "trainer.steps=600",
+    "trainer.steps=400",
     "trainer.learning_rate=6e-4",
     "trainer.warmup_steps=25",
     "noise.sources.talkers.share=0",

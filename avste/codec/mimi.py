@@ -19,6 +19,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from avste import hub
 from avste.codec import layers, weights
+from avste.codec.quantizer import acoustic_codes, acoustic_latent, nearest
 from avste.rates import (
     CODEBOOKS,
     FRAMES_PER_TOKEN,
@@ -75,10 +76,6 @@ class Mimi(nn.Module):
                 digest.update(tensor.cpu().numpy().ravel("K").data)
         return digest.hexdigest()
 
-    @functools.cached_property
-    def _half_squared_norms(self) -> Tensor:
-        return self.codebooks.square().sum(-1) / 2
-
     @torch.no_grad()
     def encode(self, audio: Tensor, state: State | None = None) -> Encoded:
         """Encode `[batch, samples]` at 24 kHz. Zeros complete the last token."""
@@ -97,7 +94,9 @@ class Mimi(nn.Module):
         with torch.autocast(self.device.type, enabled=False):
             semantic, acoustic = (F.linear(x.float(), weight) for weight in self.project_in)
             conv_latent = F.linear(frames.float(), self.project_in[0])
-            return Encoded(self._quantize(semantic, acoustic), semantic, conv_latent)
+            first = nearest(semantic, self.codebooks, 0)[..., None]
+            codes = torch.cat([first, acoustic_codes(acoustic, self.codebooks)], dim=-1)
+        return Encoded(codes.mT.contiguous(), semantic, conv_latent)
 
     def encode_clips(self, clips: Sequence[Tensor]) -> list[Encoded]:
         """Encode clips `[samples]` of any lengths, each as if it were alone."""
@@ -116,9 +115,9 @@ class Mimi(nn.Module):
     def decode(self, codes: Tensor, state: State | None = None) -> Tensor:
         """`[batch, codebooks, tokens]` to `[batch, samples]` at 24 kHz, from the first 8 books."""
         state = State(memory=state.memory) if state else State()
-        words = [F.embedding(*pair) for pair in zip(codes.unbind(1), self.codebooks, strict=False)]
-        acoustic = sum(words[1:], torch.zeros_like(words[0]))
-        x = F.linear(words[0], self.project_out[0]) + F.linear(acoustic, self.project_out[1])
+        semantic = self.codebooks[0, codes[:, 0]]
+        acoustic = acoustic_latent(codes[:, :CODEBOOKS].mT, self.codebooks)
+        x = F.linear(semantic, self.project_out[0]) + F.linear(acoustic, self.project_out[1])
         x = self.decoder_transformer(self.upsample(x, state), state)
         pieces = [self.decoder(piece, state) for piece in self._split(x, FRAMES_PER_TOKEN)]
         return torch.cat(pieces, dim=1)[..., 0]
@@ -126,16 +125,6 @@ class Mimi(nn.Module):
     def _split(self, x: Tensor, steps_per_token: int) -> Sequence[Tensor]:
         tokens = CPU_PIECE_TOKENS if self.device.type == "cpu" else GPU_PIECE_TOKENS
         return x.split(tokens * steps_per_token, dim=1)
-
-    def _quantize(self, semantic: Tensor, residual: Tensor) -> Tensor:
-        def nearest(x: Tensor, book: int) -> Tensor:
-            return F.linear(x, self.codebooks[book], -self._half_squared_norms[book]).argmax(-1)
-
-        codes = [nearest(semantic, 0)]
-        for book in range(1, CODEBOOKS):
-            codes.append(nearest(residual, book))
-            residual = residual - self.codebooks[book][codes[-1]]
-        return torch.stack(codes, dim=1)
 
 
 def load_mimi(device: str | torch.device = "cpu") -> Mimi:

@@ -3,11 +3,12 @@
 import math
 from dataclasses import dataclass, field
 
-from avste.checks import at_least
+from avste.checks import at_least, one_of
 from avste.errors import InputError
 
 CLEAN = "clean"
 MAX_SNR_DB = 100
+DAMAGES = ("missing", "lost", "frozen", "covered", "blurred", "shifted", "other")
 
 
 @dataclass(kw_only=True)
@@ -53,6 +54,7 @@ class SourceConfig:
 
 @dataclass(kw_only=True)
 class NoiseConfig:
+    seed: int = 0  # of the mixtures
     clean_share: float = 0.2
     min_snr_db: float = -10.0
     max_snr_db: float = 10.0
@@ -70,6 +72,28 @@ class NoiseConfig:
     @property
     def shares(self) -> dict[str, float]:
         return {CLEAN: self.clean_share} | {name: s.share for name, s in self.sources.items()}
+
+
+@dataclass(kw_only=True)
+class VarietyConfig:
+    """What training adds to the paper's recipe, so that a model does no harm. Shares are of clips."""
+
+    speech: str | None = None  # a manifest of audio alone, for voices that the corpus lacks
+    speech_share: float = 0.0
+    quiet_share: float = 0.0  # 6, 12 or 18 dB down
+    mild_share: float = 0.0  # of noisy clips: up to 20 dB less noise than drawn
+    burst_share: float = 0.0  # of noisy clips: the noise starts or stops
+    video: dict[str, float] = field(default_factory=dict)  # a share for each of `DAMAGES`
+
+    def __post_init__(self) -> None:
+        for kind in self.video:
+            one_of("a key of variety.video", kind, DAMAGES)
+        shares = {name: value for name, value in vars(self).items() if name.endswith("_share")}
+        at_least(0, "variety.", **shares, **self.video)
+        if max(*shares.values(), sum(self.video.values())) > 1 or self.speech_share == 1:
+            raise InputError("the shares under `variety` are fractions, and speech_share is below 1")
+        if self.speech_share and not self.speech:
+            raise InputError("variety.speech_share needs a manifest in variety.speech")
 
 
 @dataclass(kw_only=True)

@@ -37,9 +37,11 @@ def write_mixtures(config: MixConfig) -> Summary:
     """The very mixtures that training or evaluation would make on the fly, in 16 bits."""
     reader, output = Reader(config.data.memory_mb), Path(config.output).resolve()
     manifest = config.data.manifest(config.split)
-    clips, mixer = reader.manifest(manifest), Mixer(config.noise, config.split, config.seed, reader)
+    clips, mixer = reader.manifest(manifest), Mixer(config.noise, config.split, reader)
     if any(clip.condition for clip in clips):
         raise InputError(f"{manifest} already lists mixtures")
+    if any(clip.start_s is not None for clip in clips):
+        raise InputError(f"{manifest} uses start_s; only whole files can be mixed on disk")
     copies = config.copies or (1 if config.split == "train" else None)
     sets: dict[str, tuple[int, Condition | None]]
     if copies:

@@ -12,8 +12,9 @@ from torch.utils.data import DataLoader, Dataset
 
 from avste.codec.cache import Cache, Request
 from avste.codec.logits import LATENT_OF
+from avste.data.damage import damage
 from avste.data.manifest import Clip
-from avste.data.mixing import Condition, Mixer, Mixture, generator
+from avste.data.mixing import MAX_DRAWS, Condition, Mixer, Mixture, generator
 from avste.data.sampling import batches_by_length
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio
@@ -55,6 +56,7 @@ class Examples(Dataset[Loaded]):
     batch_frames: int  # an order that is larger comes back as several batches
     fixed_mixtures: int | None = 1  # None: each epoch has its own, which are not worth caching
     augment: bool = False
+    damages: dict[str, float] = field(default_factory=dict)  # the share of clips for each kind
 
     def __getitem__(self, order: Order) -> Loaded:
         loaded, examples = Loaded(order), []
@@ -88,11 +90,26 @@ class Examples(Dataset[Loaded]):
                 raise loaded.failure
             yield loaded
 
+    def mouths(self, clip: Clip, samples: int, epoch: int) -> Mouths:
+        """The clip's video, damaged as drawn for this epoch."""
+        reader, random = self.mixer.reader, generator("damage", self.mixer.seed, clip.id, epoch)
+
+        def other() -> Mouths:
+            drawn = (self.clips[index] for index in random.integers(len(self.clips), size=MAX_DRAWS))
+            lender = next((c for c in drawn if c.video not in (None, clip.video)), None)
+            return reader.mouths(lender, samples) if lender else Mouths.collect([]).fit(frames)
+
+        frames, draw = count_frames(samples), random.random()
+        for kind, share in self.damages.items():
+            if (draw := draw - share) < 0:
+                return damage(kind, reader.mouths(clip, samples), random, other)
+        return reader.mouths(clip, samples)
+
     def _view(self, clip: Clip, samples: int, epoch: int) -> Mouths | None:
         """The centre of each frame or, in training, one random shift and mirroring per clip."""
-        if self.model.modalities == "audio" or clip.video is None:
+        if self.model.modalities == "audio":
             return None
-        frames, present = self.mixer.reader.mouths(clip, samples)
+        frames, present = self.mouths(clip, samples, epoch)
         slack = MOUTH_PIXELS - VIEW_PIXELS
         top = left = slack // 2
         if self.augment:

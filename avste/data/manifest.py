@@ -27,6 +27,7 @@ class Clip:
     id: str
     audio: str
     seconds: float
+    start_s: float | None = None  # set where the clip is only a stretch of its files
     video: str | None = None  # 96x96 mouths
     speaker: str | None = None
     text: str | None = None
@@ -52,7 +53,7 @@ class Clip:
 
 
 FIELD_TYPES: dict[str, tuple[type, ...]] = {field.name: (str,) for field in fields(Clip)}
-FIELD_TYPES |= {"seconds": (float, int), "snr_db": (float, int), "gain": (float, int)}
+FIELD_TYPES |= dict.fromkeys(("seconds", "start_s", "snr_db", "gain"), (float, int))
 FIELD_TYPES |= {"id": (str, int), "speaker": (str, int), "words": (list,)}
 
 
@@ -114,7 +115,9 @@ def parse_clip(row: object, folder: str) -> Clip:
     for key in values.keys() & PATH_FIELDS:
         values[key] = os.path.normpath(os.path.join(folder, values[key].replace("\\", "/")))
     if "seconds" not in values:
-        values["seconds"] = audio_seconds(values["audio"])
+        values["seconds"] = audio_seconds(values["audio"]) - values.get("start_s", 0)
+    if not 0 <= values.get("start_s", 0) < math.inf:
+        raise InputError(f"start_s must be 0 or more, not {values['start_s']}")
     if not 1 / SAMPLE_RATE <= values["seconds"] < math.inf:
         raise InputError(f"seconds must be positive, not {values['seconds']}")
     return Clip(**values)

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from avste.data.config import CLEAN, ConditionsConfig, NoiseConfig
+from avste.data.config import CLEAN, ConditionsConfig, NoiseConfig, VarietyConfig
 from avste.data.manifest import Clip
 from avste.data.reader import Reader
 from avste.errors import InputError, UnusableClip
@@ -21,6 +21,7 @@ log = logging.getLogger(__name__)
 
 SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 MAX_DRAWS = 100
+QUIET_HALVINGS, MILD_DB, RAMP_SAMPLES = 3, 20, 160
 
 
 class Condition(NamedTuple):
@@ -48,19 +49,31 @@ def rms(audio: Audio) -> float:
     return math.sqrt(np.square(audio).mean(dtype=np.float64))
 
 
-def add_noise(clean: Audio, noise: Audio, snr_db: float) -> tuple[Audio, float]:
+def add_noise(clean: Audio, noise: Audio, snr_db: float, envelope: Audio | None = None) -> tuple[Audio, float]:
     """The mixture, by whole-clip RMS, and the gain that kept it from clipping.
 
     The gain is a power of two. It scales exactly, and each clip has only a few clean targets.
     """
-    mixed = clean + noise * np.float32(rms(clean) / rms(noise) / 10 ** (snr_db / 20))
+    noise = noise * np.float32(rms(clean) / rms(noise) / 10 ** (snr_db / 20))
+    mixed = clean + (noise if envelope is None else noise * envelope)
     gain = 2.0 ** -math.ceil(math.log2(max(1.0, float(np.abs(mixed).max()))))
     return mixed * np.float32(gain), gain
 
 
+def _burst(samples: int, random: np.random.Generator) -> Audio:
+    """On between two random moments, or off between them, with short ramps."""
+    start, stop = np.sort(random.integers(samples, size=2))
+    time = np.arange(samples, dtype=np.float32)
+    inside = np.clip(np.minimum(time - start, stop - time) / RAMP_SAMPLES, 0, 1).astype(np.float32)
+    return inside if random.random() < 0.5 else 1 - inside
+
+
 class Mixer:
-    def __init__(self, config: NoiseConfig, split: str, seed: int, reader: Reader) -> None:
-        self.config, self.split, self.seed, self.reader = config, split, seed, reader
+    def __init__(
+        self, config: NoiseConfig, split: str, reader: Reader, variety: VarietyConfig | None = None
+    ) -> None:
+        self.config, self.split, self.seed, self.reader = config, split, config.seed, reader
+        self.variety = variety or VarietyConfig()
         self.pools: dict[str, list[Clip]] = {}
         self.several_speakers: dict[str, bool] = {}
         self.unreadable: set[str] = set()
@@ -102,21 +115,28 @@ class Mixer:
 
         The SNR has no say in which noise is drawn, so a column of SNRs differs in level alone.
         """
-        audio = self.reader.clip_audio(clip)
+        audio = self.reader.audio(clip)
         if clip.condition is not None:
             return self._already_mixed(clip, audio)
         condition = condition or self.draw_condition(clip, epoch)
+        random = generator("variety", self.seed, clip.id, epoch)
+        shares = (self.variety.quiet_share, self.variety.mild_share, self.variety.burst_share)
+        quiet, mild, burst = random.random(3) < shares
+        if quiet:
+            audio = audio * np.float32(2.0 ** -random.integers(1, QUIET_HALVINGS + 1))
         if condition.snr_db is None:
             return Mixture(audio, audio, condition)
         if rms(audio) < SILENT_RMS:
             raise UnusableClip("silent, so it has no SNR", clip.audio)
         noise, interferers = self._draw_noise(clip, len(audio), condition.source, epoch)
-        mixed, gain = add_noise(audio, noise, condition.snr_db)
+        snr_db = condition.snr_db + (random.uniform(0, MILD_DB) if mild else 0)
+        mixed, gain = add_noise(audio, noise, snr_db, _burst(len(audio), random) if burst else None)
+        condition = condition._replace(snr_db=snr_db)
         return Mixture(mixed, audio * np.float32(gain), condition, gain, interferers)
 
     def _already_mixed(self, clip: Clip, audio: Audio) -> Mixture:
         gain = clip.gain or 1.0
-        target = self.reader.audio(clip.clean) * np.float32(gain) if clip.clean else audio
+        target = self.reader.clean_audio(clip) * np.float32(gain)
         if len(target) != len(audio):
             raise UnusableClip("mixture and clean audio differ in length", clip.audio)
         return Mixture(audio, target, Condition(clip.condition or CLEAN, clip.snr_db), gain)
@@ -163,5 +183,5 @@ class Mixer:
         if clip.samples > samples:
             start = int(random.integers(clip.samples - samples, endpoint=True))
             return np.resize(self.reader.stretch(clip, start, samples), samples)
-        audio = self.reader.audio(clip.audio)
+        audio = self.reader.audio(clip)
         return np.resize(np.roll(audio, -random.integers(len(audio))), samples)

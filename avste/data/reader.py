@@ -1,6 +1,7 @@
 """Reading a clip's media, with a bounded memory of what has been decoded."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from avste.data.manifest import Clip, read_manifest
@@ -19,7 +20,7 @@ class Reader:
 
     def __init__(self, memory_mb: int = 0) -> None:
         self.free_bytes = memory_mb * 2**20
-        self.kept: dict[tuple[str, str], Any] = {}
+        self.kept: dict[Hashable, Any] = {}
         self.manifests: dict[str, list[Clip]] = {}
 
     def manifest(self, path: str) -> list[Clip]:
@@ -28,38 +29,40 @@ class Reader:
             self.manifests[path] = read_manifest(path)
         return self.manifests[path]
 
-    def audio(self, path: str) -> Audio:
-        return self._keep(("audio", path), lambda: read_audio(path), lambda audio: audio.nbytes)
-
-    def clip_audio(self, clip: Clip) -> Audio:
-        audio = self.audio(clip.audio)
+    def audio(self, clip: Clip) -> Audio:
+        stretch = () if clip.start_s is None else (clip.start_s, clip.seconds)
+        key = ("audio", clip.audio, stretch)
+        audio = self._keep(key, lambda: read_audio(clip.audio, *stretch), lambda x: x.nbytes)
         if abs(len(audio) - clip.samples) > SAMPLES_PER_TOKEN:
             lengths = f"{len(audio) / SAMPLE_RATE:.2f} s, not {clip.seconds:.2f} s"
             raise UnusableClip("length differs from the manifest's", f"{clip.audio} has {lengths}")
         return audio
 
+    def clean_audio(self, clip: Clip) -> Audio:
+        """For a mixture on disk, the clip that it was made from."""
+        return self.audio(replace(clip, audio=clip.clean) if clip.clean else clip)
+
     def stretch(self, clip: Clip, start: int, samples: int) -> Audio:
         """The same samples whether or not the file is kept in memory."""
         if clip.seconds > WHOLE_READ_S:
-            return read_audio(clip.audio, start / SAMPLE_RATE, samples / SAMPLE_RATE)[:samples]
-        return self.audio(clip.audio)[start : start + samples]
+            start_s = (clip.start_s or 0) + start / SAMPLE_RATE
+            return read_audio(clip.audio, start_s, samples / SAMPLE_RATE)[:samples]
+        return self.audio(clip)[start : start + samples]
 
     def mouths(self, clip: Clip, samples: int) -> Mouths:
         """A frame for each 40 ms that `samples` has started; missing ones without a video."""
         path, mouths = clip.video, Mouths.collect([])
         if path is not None:
-            mouths = self._keep(
-                ("video", path),
-                lambda: read_mouths(path, own_audio=path == (clip.clean or clip.audio)),
-                lambda mouths: mouths.frames.nbytes,
-            )
+            stretch = (path == (clip.clean or clip.audio), clip.start_s or 0, clip.frames)
+            key = ("video", path, stretch)
+            mouths = self._keep(key, lambda: read_mouths(path, *stretch), lambda x: x.frames.nbytes)
         return mouths.fit(count_frames(samples))
 
     def _keep(
-        self, key: tuple[str, str], read: Callable[[], Decoded], size: Callable[[Decoded], int]
+        self, key: Hashable, read: Callable[[], Decoded], size: Callable[[Decoded], int]
     ) -> Decoded:
         if key in self.kept:
-            return self.kept[key]  # type: ignore[no-any-return]
+            return self.kept[key]
         decoded = read()
         if size(decoded) <= self.free_bytes:
             self.free_bytes -= size(decoded)

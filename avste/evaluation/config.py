@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from avste.checks import at_least, one_of
-from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
+from avste.data.config import DAMAGES, ConditionsConfig, DataConfig, NoiseConfig
 
 
 @dataclass(kw_only=True)
@@ -14,6 +14,9 @@ class EvalConfig:
     noise: NoiseConfig
     conditions: ConditionsConfig = field(default_factory=ConditionsConfig)
     name: str | None = None  # of the model in tables; by default, of its checkpoint
+    lookahead_ms: float | None = None  # as in `avste.load`
+    restore_acoustic: bool = True
+    video: str = "intact"  # or one of `DAMAGES`
     split: str = "test"
     clips: int | None = None  # only this many, spread evenly over the manifest
     protocol: str = "ours"  # or `authors`; docs/paper.md lists the differences
@@ -26,6 +29,7 @@ class EvalConfig:
 
     def __post_init__(self) -> None:
         one_of("protocol", self.protocol, ["ours", "authors"])
+        one_of("video", self.video, ["intact", *DAMAGES])
         at_least(1, "", clips=self.clips, batch_frames=self.batch_frames)
         at_least(0, "", examples=self.examples, workers=self.workers)
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from accelerate.utils import gather_object
 
+import avste
 from avste import distributed
 from avste.checks import differences
 from avste.errors import InputError
@@ -31,7 +32,8 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
         raise InputError(f"{folder} holds other files; choose another output")
 
     accelerator = distributed.start(config.device)
-    systems = Systems(config, checkpoint.load(path), accelerator)
+    choices: Any = {"lookahead_ms": config.lookahead_ms, "restore_acoustic": config.restore_acoustic}
+    systems = Systems(config, avste.load(path, accelerator.device, **choices), accelerator)
     scorer = _scorer(kind, systems)
     rows = []
     for outcomes in systems.outcomes():
@@ -45,9 +47,8 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
     if skipped:
         log.warning("Skipped %d clips; first: %s", len(skipped), next(iter(skipped.values())))
 
-    in_run = path.name == checkpoint.RUN_CHECKPOINT
     about = {
-        "name": config.name or (path.resolve().parent.name if in_run else path.stem),
+        "name": config.name or _name(config, path),
         **inputs,
         **scorer.about,
         "model": asdict(systems.network.config),
@@ -60,6 +61,14 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
         results.write()
     accelerator.wait_for_everyone()
     return results
+
+
+def _name(config: EvalConfig, path: Path) -> str:
+    notes = [path.resolve().parent.name if path.name == checkpoint.RUN_CHECKPOINT else path.stem]
+    notes += [f"within {config.lookahead_ms:g} ms"] if config.lookahead_ms is not None else []
+    notes += [f"video {config.video}"] if config.video != "intact" else []
+    notes += ["semantic only"] if not config.restore_acoustic else []
+    return ", ".join(notes)
 
 
 def _scorer(kind: str, systems: Systems) -> Any:

@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import Any
 
 from avste.data.config import CLEAN
-from avste.enhancer import Enhancer
 from avste.errors import UnusableClip
 from avste.evaluation.systems import Systems
 from avste.media.audio import write_audio
@@ -14,7 +13,7 @@ from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
 
 def save_examples(systems: Systems, folder: Path) -> list[dict[str, Any]]:
     """The first clips, clean and under each source at the SNR nearest to 0 dB."""
-    enhancer = Enhancer(systems.network)
+    enhancer = systems.enhancer
     nearest = sorted(systems.groups, key=lambda condition: -abs(condition.snr_db or 0))
     chosen = {condition.source: condition for condition in nearest}.values()
     examples: list[dict[str, Any]] = []
@@ -23,7 +22,7 @@ def save_examples(systems: Systems, folder: Path) -> list[dict[str, Any]]:
             clip, stem = systems.clips[index], f"examples/{len(examples)}"
             try:
                 audio = systems.mixer.mix(clip, condition=condition).audio
-                mouths = systems.mixer.reader.mouths(clip, len(audio))
+                mouths = systems.examples.mouths(clip, len(audio), epoch=0)
             except UnusableClip:
                 continue  # the evaluation has counted it
             enhanced = enhancer.enhance_with_confidence(audio, SAMPLE_RATE, *mouths)

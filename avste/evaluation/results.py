@@ -20,6 +20,7 @@ MIMI, MODEL = "mimi", "model"
 METRICS = {
     "accuracy": "Semantic-token accuracy (%)",
     "accuracy_in_words": "Semantic-token accuracy inside words (%)",
+    "acoustic_untouched": "Tokens whose seven acoustic codes are left as Mimi heard them (%)",
     "wer": "Word error rate after decoding (%)",
 }
 
@@ -66,7 +67,9 @@ class Results:
 
     @cached_property
     def metrics(self) -> list[str]:
-        return [metric for metric in METRICS if any(metric in row[MODEL] for row in self.rows)]
+        found = [metric for metric in METRICS if any(metric in row[MODEL] for row in self.rows)]
+        restores = self.about["model"]["name"] != "paper"
+        return [metric for metric in found if restores or metric != "acoustic_untouched"]
 
     def counts(self, system: str, metric: str, conditions: Sequence[Condition]) -> Counts:
         """Under the authors' protocol each clip weighs the same; under ours, each token or word."""

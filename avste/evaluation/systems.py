@@ -11,18 +11,18 @@ from torch import Tensor
 from tqdm import tqdm
 
 from avste.codec.cache import Cache
-from avste.codec.mimi import load_mimi
 from avste.data.loading import Examples, Order, default_workers
 from avste.data.manifest import Clip
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.data.sampling import batches_by_length
-from avste.enhancer import MAX_SECONDS
+from avste.enhancer import Enhancer
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
 from avste.model.batch import Batch
-from avste.model.network import Network
 from avste.rates import count_tokens
+
+MAX_CLIP_S = 120  # clips run whole and in batches, with an attention mask of their length squared
 
 
 class Outcome(NamedTuple):
@@ -36,16 +36,23 @@ class Outcome(NamedTuple):
 
 
 class Systems:
-    def __init__(self, config: EvalConfig, network: Network, accelerator: Accelerator) -> None:
-        self.config, self.accelerator = config, accelerator
-        self.network = network.to(accelerator.device)
-        self.mimi = load_mimi(accelerator.device)
+    def __init__(self, config: EvalConfig, enhancer: Enhancer, accelerator: Accelerator) -> None:
+        self.config, self.enhancer, self.accelerator = config, enhancer, accelerator
+        self.network, self.mimi = enhancer.network, enhancer.mimi
         reader = Reader(config.data.memory_mb)
         self.clips = _spread(reader.manifest(config.data.manifest(config.split)), config.clips)
-        if too_long := [clip.id for clip in self.clips if clip.seconds > MAX_SECONDS]:
-            raise InputError(f"{too_long[0]} is longer than {MAX_SECONDS // 60} minutes; cut it")
-        self.mixer = Mixer(config.noise, config.split, config.seed, reader)
+        if too_long := [clip.id for clip in self.clips if clip.seconds > MAX_CLIP_S]:
+            raise InputError(f"{too_long[0]} is longer than {MAX_CLIP_S // 60} minutes; cut it")
+        self.mixer = Mixer(config.noise, config.split, reader)
         self.groups = self._group()
+        self.examples = Examples(
+            clips=self.clips,
+            mixer=self.mixer,
+            cache=Cache.of(self.mimi),
+            model=self.network.config,
+            batch_frames=config.batch_frames,
+            damages={} if config.video == "intact" else {config.video: 1.0},
+        )
         self.skipped: dict[str, str] = {}
 
     def outcomes(self) -> Iterator[list[Outcome]]:
@@ -56,16 +63,9 @@ class Systems:
             for condition, indices in self.groups.items()
             for batch in batches_by_length([self.clips[i].frames for i in indices], config.batch_frames)
         ][accelerator.process_index :: accelerator.num_processes]
-        examples = Examples(
-            clips=self.clips,
-            mixer=self.mixer,
-            cache=Cache.of(self.mimi),
-            model=self.network.config,
-            batch_frames=config.batch_frames,
-        )
         workers = default_workers(accelerator.device) if config.workers is None else config.workers
         quiet = None if accelerator.is_main_process else True
-        for loaded in tqdm(examples.load(orders, workers), total=len(orders), unit="batch", disable=quiet):
+        for loaded in tqdm(self.examples.load(orders, workers), total=len(orders), unit="batch", disable=quiet):
             self.skipped |= {id: str(error) for id, error in loaded.skipped.items()}
             clips = {self.clips[index].id: self.clips[index] for index in loaded.order.indices}
             for batch in loaded.batches:
@@ -73,10 +73,10 @@ class Systems:
 
     @torch.no_grad()
     def _run(self, batch: Batch, clips: dict[str, Clip], condition: Condition) -> list[Outcome]:
-        inputs, heard, clean = batch.prepare(self.mimi, self.network.config.logits)
-        semantic = self.network(inputs).logits.argmax(-1, keepdim=True)
-        restored = torch.cat([semantic, heard[..., 1:]], dim=-1)
-        codes = torch.stack([clean, heard, restored], dim=1).mT.cpu()
+        inputs, clean = batch.prepare(self.mimi, self.network.config.logits)
+        outputs, acoustic = self.network(inputs), self.config.restore_acoustic
+        restored = self.network.head.codes(outputs, self.mimi.codebooks, acoustic)
+        codes = torch.stack([clean, inputs.heard.codes, restored], dim=1).mT.cpu()
         return [
             Outcome(clips[id], condition, *row[..., : count_tokens(samples)])
             for id, samples, row in zip(batch.ids, batch.samples, codes, strict=True)

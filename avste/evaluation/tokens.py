@@ -28,6 +28,8 @@ class TokenScorer:
         if self.whole_tokens_only:
             right = right[: outcome.clip.frames // FRAMES_PER_TOKEN]
         counts = {"accuracy": [int(right.sum()), len(right)]}
+        untouched = (codes[1:] == outcome.mimi[1:]).all(dim=0)
+        counts["acoustic_untouched"] = [int(untouched.sum()), len(untouched)]
         if outcome.clip.words:
             inside = right[in_words(outcome.clip, len(right))]
             counts["accuracy_in_words"] = [int(inside.sum()), len(inside)]

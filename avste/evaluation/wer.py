@@ -35,8 +35,8 @@ class WerScorer:
     def score(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
         references = [outcome.clip.text or "" for outcome in outcomes]
         if self.authors:
-            paths = [outcome.clip.clean or outcome.clip.audio for outcome in outcomes]
-            references = self.whisper.transcribe([self.systems.mixer.reader.audio(p) for p in paths])
+            reader = self.systems.mixer.reader
+            references = self.whisper.transcribe([reader.clean_audio(o.clip) for o in outcomes])
         texts = self.whisper.transcribe_codes([c for o in outcomes for c in (o.mimi, o.model)])
         return [
             {

@@ -7,13 +7,11 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from avste.codec.cache import Request, fill
-from avste.codec.logits import LATENT_OF, token_logits
+from avste.codec.logits import LATENT_OF
 from avste.codec.mimi import Mimi
-from avste.model.network import Inputs
+from avste.model.inputs import IGNORED, Heard, Inputs
 from avste.rates import count_tokens
 from avste.streaming import State
-
-IGNORED = -100  # the target of a padded token, which cross-entropy leaves out
 
 
 @dataclass
@@ -36,9 +34,10 @@ class Batch:
 
     def prepare(
         self, mimi: Mimi, logits: str, dtype: torch.dtype = torch.float32
-    ) -> tuple[Inputs, Tensor, Tensor]:
-        """The model's inputs, then the heard and the clean codes `[batch, tokens, 8]`."""
+    ) -> tuple[Inputs, Tensor]:
+        """The model's inputs, and the clean codes `[batch, tokens, 8]`."""
         heard, clean = fill(mimi, self.heard, dtype), fill(mimi, self.clean)
+        codes = pad_sequence([answer["codes"].T for answer in heard], batch_first=True)
         latent = pad_sequence([answer[LATENT_OF[logits]] for answer in heard], batch_first=True)
         samples = None
         if min(self.samples) < self.audio.shape[1]:
@@ -47,11 +46,7 @@ class Batch:
             self.audio.to(mimi.device, non_blocking=True),
             self.mouth.to(mimi.device, non_blocking=True),
             self.present,
-            token_logits(logits, latent, mimi.codebooks[0], State()),
+            Heard.of(codes, latent, mimi.codebooks, logits, State()),
             samples,
         )
-        heard_codes, clean_codes = (
-            pad_sequence([answer["codes"].T for answer in answers], True, IGNORED)
-            for answers in (heard, clean)
-        )
-        return inputs, heard_codes, clean_codes
+        return inputs, pad_sequence([answer["codes"].T for answer in clean], True, IGNORED)

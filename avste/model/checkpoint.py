@@ -73,7 +73,7 @@ def read(name: str | Path) -> tuple[ModelConfig, fairseq.Weights]:
 def load(name: str | Path) -> Network:
     """A trained model, in evaluation mode on the CPU."""
     config, weights = read(name)
-    if not any(key.startswith("head.") for key in weights):
+    if not _is_trained(weights):
         raise InputError(f"{name} is AV-HuBERT's encoder alone; train from it with init={name}")
     with torch.device("meta"):  # drawing 334M random numbers would take longer than reading them
         network = Network(config)
@@ -85,7 +85,7 @@ def load(name: str | Path) -> Network:
 
 
 def initialise(network: Network, name: str | Path) -> None:
-    """Start from any checkpoint. The encoder must fit; a fusion of another kind starts afresh."""
+    """Start from any checkpoint. The encoder must fit; other parts start afresh if they differ."""
     config, weights = read(name)
     target = network.config
     if config.size != target.size:
@@ -99,10 +99,13 @@ def initialise(network: Network, name: str | Path) -> None:
     if config.centred and not target.centred:
         weights = fairseq.make_causal(weights)
 
-    same_fusion = replace(config.fusion, temperature=target.fusion.temperature) == target.fusion
-    fresh = {"fusion"} if not same_fusion else set()
-    if "head.weight" not in weights:
-        fresh = {"downsample", "fusion", "head"}
+    fresh = set()
+    if replace(config.fusion, temperature=target.fusion.temperature) != target.fusion:
+        fresh |= {"fusion"}
+    if not _is_trained(weights) or (config.name, config.without) != (target.name, target.without):
+        fresh |= {"downsample", "fusion", "head", "listen"}
+    elif weights["downsample.weight"].shape != network.downsample.weight.shape:
+        fresh |= {"downsample"}
     expected = network.state_dict()
     weights, expected = (
         {key: value for key, value in tensors.items() if key.split(".")[0] not in fresh}
@@ -111,6 +114,10 @@ def initialise(network: Network, name: str | Path) -> None:
     _check_fit(name, weights, expected)
     network.load_state_dict(weights, strict=False)
     log.info("Took %d tensors from %s; new: %s", len(weights), name, ", ".join(sorted(fresh)) or "none")
+
+
+def _is_trained(weights: fairseq.Weights) -> bool:
+    return "downsample.weight" in weights
 
 
 def _check_fit(name: str | Path, weights: fairseq.Weights, expected: fairseq.Weights) -> None:

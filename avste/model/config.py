@@ -7,6 +7,8 @@ from avste.checks import at_least, one_of
 from avste.codec.logits import LATENT_OF
 from avste.errors import InputError
 
+AVSTE_PARTS = ("mimi_input", "codebook_readout", "keep_gate")
+
 
 @dataclass(kw_only=True)
 class Size:
@@ -46,25 +48,37 @@ class FusionConfig:
 
 @dataclass(kw_only=True)
 class ModelConfig:
-    name: str = "paper"
+    name: str = "paper"  # or `avste`, which listens to Mimi and restores all eight codebooks
     size: Size = field(default_factory=Size)
     fusion: FusionConfig = field(default_factory=FusionConfig)
     logits: str = "cosine"  # see `token_logits`
     modalities: str = "both"
     lookahead_frames: int | None = 4  # None is unbounded
-    lookahead_scope: str = "layer"  # `layer`: in each, as in the paper; `total`: in the first alone
+    # Where it is spent: in each `layer`, as in the paper; once in `total`, in the first layer;
+    # or in the `readout`, after a causal encoder.
+    lookahead_scope: str = "layer"
+    any_lookahead: bool = False  # train for each shorter one too, to be chosen at load time
+    past_frames: int | None = None  # that a layer attends to; None is all of them
     centred: bool = False  # AV-HuBERT's own convolutions, which see the future
     dropout: float = 0.1
     layerdrop: float = 0.1
+    without: list[str] = field(default_factory=list)  # parts of `avste` to leave out, for ablations
 
     def __post_init__(self) -> None:
-        one_of("model.name", self.name, ["paper"])
-        one_of("model.logits", self.logits, LATENT_OF)
+        one_of("model.name", self.name, ["avste", "paper"])
+        one_of("model.logits", self.logits, LATENT_OF if self.name == "paper" else ["distance"])
         one_of("model.modalities", self.modalities, ["both", "audio", "video"])
-        one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total"])
-        at_least(0, "model.", lookahead_frames=self.lookahead_frames)
+        one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total", "readout"])
+        at_least(0, "model.", lookahead_frames=self.lookahead_frames, past_frames=self.past_frames)
+        if self.lookahead_frames is None and (self.any_lookahead or self.lookahead_scope == "readout"):
+            raise InputError("an unbounded look-ahead needs lookahead_scope=layer any_lookahead=false")
+        for part in self.without:
+            one_of("model.without", part, AVSTE_PARTS if self.name == "avste" else [])
         if not (0 <= self.dropout < 1 and 0 <= self.layerdrop < 1):
             raise InputError("model.dropout and model.layerdrop must be in [0, 1)")
+
+    def has(self, part: str) -> bool:
+        return self.name == "avste" and part not in self.without
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":

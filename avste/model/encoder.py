@@ -7,6 +7,7 @@ from torch.utils.checkpoint import checkpoint
 
 from avste.model.config import ModelConfig, Size
 from avste.model.filterbank import FEATURES, Filterbank
+from avste.model.inputs import Inputs
 from avste.model.kernels import Dropout
 from avste.model.video import VideoFrontEnd
 from avste.streaming import Reach, State, attend, convolve
@@ -38,9 +39,9 @@ class PositionConv(nn.Module):
 class Layer(nn.Module):
     """A pre-norm Transformer layer under the mask of Eq. 2."""
 
-    def __init__(self, size: Size, reach: Reach, dropout: float) -> None:
+    def __init__(self, size: Size, dropout: float) -> None:
         super().__init__()
-        self.heads, self.reach = size.heads, reach
+        self.heads = size.heads
         self.attention_norm = nn.LayerNorm(size.width)
         self.qkv = nn.Linear(size.width, 3 * size.width)
         self.out = nn.Linear(size.width, size.width)
@@ -52,10 +53,10 @@ class Layer(nn.Module):
             nn.init.normal_(linear.weight, std=0.02)
             nn.init.zeros_(linear.bias)
 
-    def forward(self, x: Tensor, frames: Tensor | None, state: State) -> Tensor:
+    def forward(self, x: Tensor, reach: Reach, frames: Tensor | None, state: State) -> Tensor:
         queries, keys, values = self.project(x).unflatten(2, (3, self.heads, -1)).unbind(2)
         dropout = self.dropout.p if self.training else 0.0
-        attended = attend(state, self, queries, keys, values, self.reach, frames, dropout)
+        attended = attend(state, self, queries, keys, values, reach, frames, dropout)
         return self.update(state.take(self, x, attended.shape[1]), attended)
 
     # These two hold no state, so they can be compiled: once, for all layers and lengths.
@@ -79,52 +80,61 @@ class Encoder(nn.Module):
         self.join = nn.Linear(2 * size.width, size.width)
         self.position = PositionConv(size, config.centred)
         self.dropout = Dropout(config.dropout)
-        later = config.lookahead_frames if config.lookahead_scope == "layer" else 0
-        self.reaches = [Reach(future=config.lookahead_frames)]
-        self.reaches += [Reach(future=later)] * (size.layers - 1)
-        self.layers = nn.ModuleList(Layer(size, reach, config.dropout) for reach in self.reaches)
+        self.layers = nn.ModuleList(Layer(size, config.dropout) for _ in range(size.layers))
         self.norm = nn.LayerNorm(size.width)
 
-    @property
-    def future_frames(self) -> float:
+    def reaches(self, lookahead_frames: int | None) -> list[Reach]:
+        """Each layer's mask."""
+        looking = {"layer": len(self.layers), "total": 1, "readout": 0}[self.config.lookahead_scope]
+        return [
+            Reach(self.config.past_frames, lookahead_frames if index < looking else 0)
+            for index in range(len(self.layers))
+        ]
+
+    def future_frames(self, lookahead_frames: int | None) -> float:
         """How many frames past its own an output depends on. Per-layer look-aheads add up."""
-        layers = sum(torch.inf if reach.future is None else reach.future for reach in self.reaches)
+        futures = (reach.future for reach in self.reaches(lookahead_frames))
+        layers = sum(torch.inf if future is None else future for future in futures)
         return layers + self.position.future_frames + self.video.future_frames
 
     def forward(
-        self,
-        audio: Tensor,
-        mouth: Tensor,
-        present: Tensor,
-        samples: Tensor | None,
-        frames: Tensor | None,
-        state: State,
+        self, inputs: Inputs, state: State, lookahead_frames: int | None, extra: Tensor | None = None
     ) -> Tensor:
-        """`[batch, frames, width]`; see `Inputs` for the arguments."""
-        heard = self.audio(self.filterbank(audio, samples, state)).float()
+        """`[batch, frames, width]`. `extra`, of the same form, is added to the joined input."""
+        heard = self.audio(self.filterbank(inputs.audio, inputs.samples, state)).float()
+        present, frames = inputs.present, inputs.frames
         if self.config.modalities == "video":
             heard = torch.zeros_like(heard)
         if self.config.modalities == "audio":
             present = torch.zeros_like(present)
-        both = state.align(self, heard, self.video(mouth, present, state))
+        both = state.align(self, heard, self.video(inputs.mouth, present, state))
         x = self.join(self.join_norm(torch.cat(both, dim=-1))).float()
-        if frames is not None and self.config.centred:  # a centred kernel would read the padding
-            x = x * (torch.arange(x.shape[1], device=x.device) < frames[:, None])[..., None]
+        if extra is not None:
+            x = torch.add(*state.align((self, "extra"), x, extra))
+        if self.config.centred:
+            x = without_padding(x, frames)
         x = self.dropout(self.position(x, state))
 
         dropped = [False] * len(self.layers)
         if self.training:
             dropped = (torch.rand(len(self.layers)) < self.config.layerdrop).tolist()
-        for layer, skip in zip(self.layers, dropped, strict=True):
+        for layer, reach, skip in zip(self.layers, self.reaches(lookahead_frames), dropped, strict=True):
             if skip:
                 continue
             if self.recompute and self.training:
-                x = checkpoint(_whole_clip, layer, x, frames, use_reentrant=False)
+                x = checkpoint(_whole_clip, layer, x, reach, frames, use_reentrant=False)
             else:
-                x = layer(x, frames, state)
+                x = layer(x, reach, frames, state)
         return self.norm(x)
 
 
-def _whole_clip(layer: Layer, x: Tensor, frames: Tensor | None) -> Tensor:
+def without_padding(x: Tensor, frames: Tensor | None) -> Tensor:
+    """Zeros after each clip's end, which is what a kernel that looks ahead finds there alone."""
+    if frames is None:
+        return x
+    return x * (torch.arange(x.shape[1], device=x.device) < frames[:, None])[..., None]
+
+
+def _whole_clip(layer: Layer, x: Tensor, reach: Reach, frames: Tensor | None) -> Tensor:
     """With a state of its own, which a second run must not find already used."""
-    return layer(x, frames, State(final=True))
+    return layer(x, reach, frames, State(final=True))

@@ -73,9 +73,12 @@ class SoftAttention(Fusion):
         if width % config.fusion.heads:
             raise InputError("size.width must divide by fusion.heads")
         # The paper reuses the encoder's number here, although these steps are twice as long.
-        if future is not None and config.lookahead_scope == "total":
+        if config.any_lookahead:
+            future = 0
+        elif future is not None and config.lookahead_scope != "layer":
             future //= FRAMES_PER_TOKEN
-        self.reach = Reach(future=future)
+        past = None if config.past_frames is None else config.past_frames // FRAMES_PER_TOKEN
+        self.reach = Reach(past, future)
         self.future_tokens = math.inf if future is None else future
         self.heads, self.temperature = config.fusion.heads, config.fusion.temperature
         self.dropout = config.dropout

@@ -1,77 +1,93 @@
-"""The whole model: encoder, downsampler, fusion and a head over Mimi's semantic tokens."""
-
-from dataclasses import dataclass
-from typing import NamedTuple
+"""The whole model: encoder, read-out at 12.5 Hz, fusion and head. One path for every variant."""
 
 import torch
 from torch import Tensor, nn
 
+from avste.errors import InputError
 from avste.model.config import ModelConfig
-from avste.model.encoder import Encoder
+from avste.model.encoder import Encoder, without_padding
 from avste.model.filterbank import OVERHANG_MS
 from avste.model.fusion import build_fusion
-from avste.rates import (
-    FRAME_MS,
-    FRAMES_PER_TOKEN,
-    RESAMPLER_MS,
-    SAMPLES_PER_FRAME,
-    SAMPLES_PER_TOKEN,
-    TOKEN_MS,
-    VIEW_PIXELS,
-    VOCABULARY,
-)
-from avste.streaming import CausalConv, State
+from avste.model.heads import MIMI_FEATURES, RestoringHead, TokenHead, mimi_features
+from avste.model.inputs import Heard, Inputs, Outputs
+from avste.rates import FRAME_MS, FRAMES_PER_TOKEN, RESAMPLER_MS, TOKEN_MS
+from avste.streaming import State, convolve
 
 
-@dataclass
-class Inputs:
-    """Whole clips, or the next piece of a stream, in which each part may run at its own pace."""
+class Readout(nn.Conv2d):
+    """The strided convolution from frames to tokens.
 
-    audio: Tensor  # [batch, samples] at 16 kHz, in [-1, 1]
-    mouth: Tensor  # [batch, frames, 96 or 88, same] uint8; in all, a frame per started 40 ms
-    present: Tensor  # [batch, frames] bool, on the CPU; False where there is no picture
-    mimi_logits: Tensor  # [batch, tokens, 2048]; in all, a row per started 80 ms
-    samples: Tensor | None = None  # [batch] true lengths, where clips are padded to one length
+    The paper's makes token k of frames 2k - 1 and 2k. Ours takes the token's own two frames and
+    as many later ones as the look-ahead allows; a shorter look-ahead just leaves out taps.
+    """
 
-    @classmethod
-    def silence(cls, device: torch.device) -> "Inputs":
-        """The smallest clip: one frame, without sound or picture."""
-        return cls(
-            torch.zeros(1, SAMPLES_PER_FRAME, device=device),
-            torch.zeros(1, 1, VIEW_PIXELS, VIEW_PIXELS, dtype=torch.uint8, device=device),
-            torch.zeros(1, 1, dtype=torch.bool),
-            torch.zeros(1, 1, VOCABULARY, device=device),
-        )
+    def __init__(self, config: ModelConfig) -> None:
+        self.looks_ahead = config.lookahead_scope == "readout"
+        future = config.lookahead_frames or 0 if self.looks_ahead else 0
+        super().__init__(config.size.width, config.size.width, (1, FRAMES_PER_TOKEN + future))
+        self.left = 1 if config.name == "paper" and not self.looks_ahead else 0
 
+    def future_frames(self, lookahead_frames: int | None) -> int:
+        """How many frames past the token's own it reads; -1 for the paper's."""
+        return (lookahead_frames or 0) if self.looks_ahead else -self.left
 
-class Outputs(NamedTuple):
-    logits: Tensor  # [batch, tokens, 2048]
-    gate: Tensor | None  # [batch, tokens], for fusions that have one
+    def forward(self, x: Tensor, state: State, lookahead_frames: int | None) -> Tensor:  # type: ignore[override]
+        size = FRAMES_PER_TOKEN + self.left + self.future_frames(lookahead_frames)
+        x = state.windows(self, x, size, FRAMES_PER_TOKEN, self.left, right=size - 1 - self.left)
+        return convolve(x, self.weight[..., :size], self.bias, FRAMES_PER_TOKEN)
 
 
 class Network(nn.Module):
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config
-        width = config.size.width
+        self.lookahead_frames = config.lookahead_frames  # see `limit_lookahead`
         self.encoder = Encoder(config)
-        # One frame of padding: token k is made of frames 2k - 1 and 2k.
-        self.downsample = CausalConv(width, width, FRAMES_PER_TOKEN, FRAMES_PER_TOKEN, left=1)
+        self.downsample = Readout(config)
         self.fusion = build_fusion(config)
-        self.head = nn.Linear(width, VOCABULARY)
+        self.head = RestoringHead(config) if config.name == "avste" else TokenHead(config)
+        if config.has("mimi_input"):
+            self.listen = nn.Linear(MIMI_FEATURES, config.size.width, bias=False)
+            nn.init.zeros_(self.listen.weight)  # so that AV-HuBERT's weights start undisturbed
+
+    @property
+    def device(self) -> torch.device:
+        return self.downsample.weight.device
 
     @property
     def lookahead_ms(self) -> float:
         """How far past the end of its own 80 ms a token can depend on microphone or camera."""
-        encoder_ms = FRAME_MS * (1 + self.encoder.future_frames) + OVERHANG_MS - TOKEN_MS
-        return max(encoder_ms, TOKEN_MS * self.fusion.future_tokens) + RESAMPLER_MS
+        return self._lookahead_ms(self.lookahead_frames)
+
+    def limit_lookahead(self, limit_ms: float) -> None:
+        """Use the longest look-ahead that the model was trained for within `limit_ms`."""
+        most = self.config.lookahead_frames
+        choices = [*range(most or 0), most] if self.config.any_lookahead else [most]
+        fitting = [frames for frames in choices if self._lookahead_ms(frames) <= limit_ms]
+        if not fitting:
+            offered = ", ".join(f"{self._lookahead_ms(frames):g}" for frames in choices)
+            raise InputError(f"this model cannot keep within {limit_ms:g} ms; it offers {offered} ms")
+        self.lookahead_frames = fitting[-1]
 
     def forward(self, inputs: Inputs, state: State | None = None) -> Outputs:
         """Whole clips without a `state`; with one, the tokens that this piece has made final."""
-        state = state or State(final=True)
-        samples, frames, tokens = inputs.samples, None, None
-        if samples is not None:
-            frames, tokens = -(-samples // SAMPLES_PER_FRAME), -(-samples // SAMPLES_PER_TOKEN)
-        encoded = self.encoder(inputs.audio, inputs.mouth, inputs.present, samples, frames, state)
-        fused = self.fusion(self.downsample(encoded, state), inputs.mimi_logits, tokens, state)
-        return Outputs(self.head(fused.features), fused.gate)
+        state, lookahead = state or State(final=True), self.lookahead_frames
+        if self.training and self.config.any_lookahead and lookahead:
+            lookahead = min(lookahead, int(torch.randint(2 * lookahead, ())))  # the longest in half
+        listening = self.config.has("mimi_input") and self.config.modalities != "video"
+        extra = self._listen(inputs.heard, state) if listening else None
+        frames = without_padding(self.encoder(inputs, state, lookahead, extra), inputs.frames)
+        tokens = self.downsample(frames, state, lookahead)
+        fused = self.fusion(tokens, inputs.heard.logits, inputs.tokens, state)
+        outputs: Outputs = self.head(fused.features, inputs.heard, state)
+        outputs.gate = fused.gate if outputs.gate is None else outputs.gate
+        return outputs
+
+    def _listen(self, heard: Heard, state: State) -> Tensor:
+        """Mimi's latents on the encoder's clock. Token k is known once frame 2k + 1 has ended."""
+        x = self.listen(mimi_features(heard)).repeat_interleave(FRAMES_PER_TOKEN, dim=1)
+        return state.windows(self.listen, x, size=1, left=1)
+
+    def _lookahead_ms(self, frames: int | None) -> float:
+        future = self.encoder.future_frames(frames) + self.downsample.future_frames(frames)
+        return max(FRAME_MS * future + OVERHANG_MS, TOKEN_MS * self.fusion.future_tokens) + RESAMPLER_MS

@@ -85,7 +85,7 @@ def _mixtures(results: Results) -> str:
         (source, counts.get(source), about["digests"].get(f"noise/{source}"))
         for source in tables.by_source(results)
     ]
-    settings = (about["kind"], config["seed"], config["protocol"], about.get("whisper"))
+    settings = (about["kind"], config["noise"]["seed"], config["protocol"], about.get("whisper"))
     return json.dumps([settings, about["digests"]["clips"], used, results.conditions, results.ids])
 
 
@@ -110,7 +110,7 @@ def _section(group: list[Results], number: str) -> Section:
 
 def _method(results: Results) -> str:
     about, config = results.about, results.about["config"]
-    notes = [f"{len(results.ids)} clips, {len(about['skipped'])} skipped; seed {config['seed']}."]
+    notes = [f"{len(results.ids)} clips, {len(about['skipped'])} skipped; seed {config['noise']['seed']}."]
     for source in tables.by_source(results).keys() - {CLEAN}:
         if f"noise/{source}" in about["digests"]:
             manifests = config["noise"]["sources"][source]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from avste.checks import at_least, one_of
-from avste.data.config import DataConfig, NoiseConfig
+from avste.data.config import DataConfig, NoiseConfig, VarietyConfig
 from avste.errors import InputError
 from avste.hardware import DTYPES
 from avste.model.config import ModelConfig
@@ -72,6 +72,7 @@ class TrainConfig:
     model: ModelConfig
     data: DataConfig
     noise: NoiseConfig
+    variety: VarietyConfig
     trainer: TrainerConfig
     init: str | None = None  # a checkpoint to start from
     seed: int = 0

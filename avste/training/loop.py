@@ -71,7 +71,7 @@ class Loop:
                 writer = SummaryWriter(self.run.folder / "tensorboard", purge_step=progress.step + 1)
                 self.board = stack.enter_context(writer)
             self.run_steps(stack.enter_context(_catching_signals()))
-            if progress.step < self.feed.total_steps:
+            if progress.step < self.feed.plan.total_steps:
                 self.save()
                 self.accelerator.wait_for_everyone()  # a launcher kills all once one has ended
                 raise Stopped(f"saved at step {progress.step}; the same command resumes")
@@ -86,8 +86,8 @@ class Loop:
         )
 
     def run_steps(self, signalled: threading.Event) -> None:
-        options, progress, total = self.config.trainer, self.progress, self.feed.total_steps
-        valid_every = options.valid_every_steps or self.feed.sampler.steps_per_epoch
+        options, progress, total = self.config.trainer, self.progress, self.feed.plan.total_steps
+        valid_every = options.valid_every_steps or self.feed.plan.sampler.steps_per_epoch
         bar = tqdm(total=total, initial=progress.step, unit="step", disable=not self.writes, mininterval=1)
         saved_at = time.monotonic()
         started_at = saved_at - progress.seconds
@@ -136,7 +136,7 @@ class Loop:
                 skipped[id] = reason
                 log.warning("Skipping %s (%d so far); %s", id, len(skipped), reason)
         clips = len(self.feed.train.clips)
-        seen = clips * min(1, self.progress.step / self.feed.sampler.steps_per_epoch)
+        seen = clips * min(1, self.progress.step / self.feed.plan.sampler.steps_per_epoch)
         if len(skipped) > min(clips / 2, max(SKIPS_ALWAYS_ALLOWED, SKIPPED_SHARE_ALLOWED * seen)):
             first = next(iter(skipped.values()))
             raise InputError(f"{len(skipped)} clips cannot be used, which is too many; first: {first}")

@@ -97,7 +97,7 @@ class Run:
 
     def _manifest_digests(self) -> dict[str, str]:
         data, sources = self._config.data, self._config.noise.sources.values()
-        paths = [data.train, data.valid]
+        paths = [data.train, data.valid, self._config.variety.speech]
         paths += [s.manifest(split) for s in sources if s.share for split in ("train", "valid")]
         return {
             path: digest(path)

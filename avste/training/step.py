@@ -6,7 +6,6 @@ from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
-import torch.nn.functional as F
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 from torch import Tensor
@@ -15,8 +14,10 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 from avste.codec.mimi import Mimi
 from avste.errors import InputError
 from avste.hardware import DTYPES, fastest_precision
-from avste.model.batch import IGNORED, Batch
-from avste.model.network import Inputs, Network
+from avste.model.batch import Batch
+from avste.model.heads import cross_entropy
+from avste.model.inputs import Inputs, Outputs
+from avste.model.network import Network
 from avste.training import tuning
 from avste.training.config import TrainerConfig
 
@@ -78,13 +79,15 @@ class Trainer:
         for batch in batches:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
-                losses, correct = self._score(self.parallel, batch, self.config.label_smoothing)
+                outputs, clean = self._run(self.parallel, batch)
+                losses = self._losses(outputs, clean)
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
-            totals += torch.stack([clip_losses[-1].sum(), correct])
+            totals += torch.stack([clip_losses[-1].sum(), _correct(outputs, clean)])
         if not batches and self.accelerator.num_processes > 1:
             # The others are waiting for this process's gradient, although it has no clip.
-            (0 * self.parallel(Inputs.silence(self.device)).logits.sum()).backward()
+            outputs = self.parallel(Inputs.silence(self.mimi.codebooks))
+            (0 * self._losses(outputs, outputs.heard_codes).sum()).backward()
 
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         if gradients:
@@ -106,17 +109,18 @@ class Trainer:
 
     @torch.no_grad()
     def validate(self, batches: Iterable[Batch]) -> Scores:
-        """Unsmoothed loss and accuracy over the batches of all processes."""
+        """The semantic token's cross-entropy and accuracy, over the batches of all processes."""
         self.network.eval()
         broadcast(list(self.network.buffers()))
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         for batch in batches:
-            losses, correct = self._score(self.network, batch, label_smoothing=0.0)
-            totals += torch.stack([losses.sum(), correct, correct.new_tensor(batch.tokens)])
-        loss, correct_tokens, tokens = self._sum(totals).tolist()
+            outputs, clean = self._run(self.network, batch)
+            loss = cross_entropy(outputs.logits, clean[..., 0]).sum()
+            totals += torch.stack([loss, _correct(outputs, clean), loss.new_tensor(batch.tokens)])
+        total_loss, correct_tokens, tokens = self._sum(totals).tolist()
         if not tokens:
             raise InputError("none of the validation clips can be read")
-        return Scores(loss / tokens, correct_tokens / tokens)
+        return Scores(total_loss / tokens, correct_tokens / tokens)
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -135,29 +139,26 @@ class Trainer:
     def _parts(self) -> dict[str, Any]:
         return {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
 
-    def _score(
-        self, network: torch.nn.Module, batch: Batch, label_smoothing: float
-    ) -> tuple[Tensor, Tensor]:
-        """Each clip's summed loss `[batch]`, and the number of right tokens."""
-        inputs, _, clean = batch.prepare(self.mimi, self.network.config.logits, self.dtype)
+    def _run(self, network: torch.nn.Module, batch: Batch) -> tuple[Outputs, Tensor]:
+        inputs, clean = batch.prepare(self.mimi, self.network.config.logits, self.dtype)
         reduced = self.dtype != torch.float32
         with torch.autocast(self.device.type, self.dtype, enabled=reduced), self._attention():
-            logits = network(inputs).logits
-        targets = clean[..., 0]
-        losses = F.cross_entropy(
-            logits.flatten(0, 1).float(),
-            targets.flatten(),
-            ignore_index=IGNORED,
-            reduction="none",
-            label_smoothing=label_smoothing,
-        )
-        return losses.view_as(targets).sum(1), (logits.argmax(-1) == targets).sum().float()
+            return network(inputs), clean
+
+    def _losses(self, outputs: Outputs, clean: Tensor) -> Tensor:
+        """Each clip's summed loss, `[batch]`."""
+        head, smoothing = self.network.head, self.config.label_smoothing
+        return head.loss(outputs, clean, self.mimi.codebooks, smoothing).sum(1)
 
     def _attention(self) -> AbstractContextManager[object]:
         return nullcontext() if self.config.tuned else sdpa_kernel(SDPBackend.MATH)
 
     def _sum(self, values: Tensor) -> Tensor:
         return self.accelerator.reduce(values, "sum")
+
+
+def _correct(outputs: Outputs, clean: Tensor) -> Tensor:
+    return (outputs.logits.argmax(-1) == clean[..., 0]).sum().float()
 
 
 def _blame(batches: Sequence[Batch], clip_losses: list[Tensor]) -> str:

@@ -5,7 +5,10 @@ fusion: ${fusion}
 logits: cosine  # cosine, distance or release
 modalities: both  # both, audio or video
 lookahead_frames: 4  # of 40 ms; null is unbounded
-lookahead_scope: layer  # layer: in each, so they add up; total: once
+lookahead_scope: layer  # layer: in each, so they add up; total: in the first; readout: after all
+any_lookahead: false  # true also trains each shorter one, to be chosen at load time
+past_frames: null  # per layer; null is unbounded
 centred: false  # true keeps AV-HuBERT's convolutions, which see the future
 dropout: 0.1
 layerdrop: 0.1
+without: []  # model=avste's parts to ablate: mimi_input, codebook_readout, keep_gate

@@ -1,4 +1,5 @@
 # Folders of noise and of speech from `avste prepare audio`, and other clips of the corpus itself.
+seed: ${seed}  # pin it to vary a run's seed over the same mixtures
 clean_share: 0.2
 min_snr_db: -10
 max_snr_db: 10

@@ -1,6 +1,6 @@
 # For size=small from random weights.
 defaults: [paper, _self_]
-steps: 1200
+steps: 800
 batch_frames: 1200
 learning_rate: 2e-3
 warmup_steps: 100

@@ -1,0 +1,30 @@
+"""Between Mimi's latents and its codes. `codebooks` is `[8, 2048, 256]`, the semantic one first."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.utils.weak import WeakIdKeyDictionary
+
+_HALF_SQUARED_NORMS = WeakIdKeyDictionary()  # as much work as a live step's search itself
+
+
+def nearest(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
+    """The nearest codeword's index for each row of `[..., 256]`."""
+    if codebooks not in _HALF_SQUARED_NORMS:
+        _HALF_SQUARED_NORMS[codebooks] = codebooks.square().sum(-1) / 2
+    return F.linear(latent, codebooks[book], -_HALF_SQUARED_NORMS[codebooks][book]).argmax(-1)
+
+
+def acoustic_codes(latent: Tensor, codebooks: Tensor) -> Tensor:
+    """`[..., 256]` to `[..., 7]`. Each codebook takes what those before it left over."""
+    codes = []
+    for book in range(1, len(codebooks)):
+        codes.append(nearest(latent, codebooks, book))
+        latent = latent - codebooks[book][codes[-1]]
+    return torch.stack(codes, dim=-1)
+
+
+def acoustic_latent(codes: Tensor, codebooks: Tensor) -> Tensor:
+    """`[..., 8]`, or fewer books, to the sum of their acoustic codewords `[..., 256]`."""
+    books = torch.arange(1, codes.shape[-1], device=codes.device)
+    return codebooks[books, codes[..., 1:]].sum(-2)

@@ -1,0 +1,2 @@
+# What model=paper uses unless told otherwise.
+defaults: [gated]
