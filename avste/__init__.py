@@ -19,18 +19,21 @@ def load(
     *,
     lookahead_ms: float | None = None,
     restore_acoustic: bool = True,
+    precision: str = "fp32",
 ) -> "Enhancer":
     """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file.
 
     `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
     `restore_acoustic=False` changes only the semantic token, as the paper does.
+    `precision="bf16"` is faster for a large model, and changes a few tokens. Mimi stays in fp32.
     """
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.enhancer import Enhancer
     from avste.hardware import pick_device
     from avste.model.checkpoint import load as load_network
+    from avste.model.frozen import freeze
 
     network = load_network(checkpoint)
     if lookahead_ms is not None:
         network.limit_lookahead(lookahead_ms)
-    return Enhancer(network.to(pick_device(device)), restore_acoustic)
+    return Enhancer(freeze(network.to(pick_device(device)), precision), restore_acoustic)

@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike, NDArray
 
 from avste.errors import InputError
 from avste.media.audio import Audio
-from avste.media.video import Mouths
+from avste.media.video import MAX_PIXELS, Image, Mouths, to_grey
 from avste.rates import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, MOUTH_PIXELS
 
 Array = ArrayLike | torch.Tensor
@@ -52,6 +52,24 @@ def as_mouths(mouth: Array, present: Array | None) -> Mouths:
     if mask.shape != (len(frames),) or not np.isin(mask, (0, 1)).all():
         raise InputError(f"present must be {len(frames)} booleans, one for each frame")
     return Mouths(frames, mask.astype(bool))
+
+
+def as_image(image: Array) -> Image:
+    """A grey copy, since a camera may reuse its buffer."""
+    array = _as_numpy(image)
+    if (
+        array.dtype != np.uint8
+        or array.ndim < 2
+        or array.shape[2:] not in ((), (3,))
+        or not array.size
+    ):
+        found = f"{array.dtype} {list(array.shape)}"
+        raise InputError(
+            f"a frame must be uint8 [height, width] or [height, width, 3], not {found}"
+        )
+    if array.shape[0] * array.shape[1] > MAX_PIXELS:
+        raise InputError("a frame must be no larger than 8K")
+    return to_grey(np.array(array, order="C"))
 
 
 def _as_numpy(values: Array) -> NDArray[Any]:

@@ -1,66 +1,93 @@
-"""Enhancing a recording on disk."""
+"""Enhancing a recording on disk, of any length, in constant memory."""
 
 import json
-import math
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
+from tqdm import tqdm
 
-import avste
-from avste.enhancer import Enhanced, Enhancer
+from avste.enhancer import Enhancer
 from avste.errors import InputError
-from avste.files import replacing, write_text
-from avste.media.audio import AUDIO_SUFFIXES, decode_audio, write_audio
-from avste.media.mouths import load_mouths
+from avste.files import replacing
+from avste.live.engine import Enhanced
+from avste.media.audio import AUDIO_SUFFIXES, audio_blocks, audio_seconds, audio_writer
+from avste.media.mouths import find_mouths
 from avste.media.video import Mouths
 from avste.rates import FPS, MIMI_SAMPLE_RATE, TOKEN_MS
+from avste.streaming import State
+
+log = logging.getLogger(__name__)
 
 VERSION = 1
 OUTPUT_SUFFIXES = (".json", ".npy", ".wav")
 
 
-def enhance_file(
-    checkpoint: str | Path,
-    source: Path,
-    output: Path,
-    *,
-    audio_path: Path | None = None,
-    overwrite: bool = False,
-    device: str = "cpu",
-    smoothing: str = "past",
-    landmark_model: Path | None = None,
-) -> str:
-    """Write the codes, or their audio, to `output`, and say what was done."""
-    if output.suffix.lower() not in OUTPUT_SUFFIXES:
-        raise InputError(f"the output must end in {', '.join(OUTPUT_SUFFIXES)}, unlike {output}")
-    if output.resolve() in (source.resolve(), (audio_path or source).resolve()):
-        raise InputError(f"{output} is also the input; choose another output")
-    if output.exists() and not overwrite:
-        raise InputError(f"{output} exists; choose another output, or pass --overwrite")
-    has_video = source.suffix.lower() not in AUDIO_SUFFIXES
-    if audio_path and not has_video:
-        raise InputError(f"{source} is audio too; with --audio, the input is the video")
+@dataclass
+class Recording:
+    source: Path  # a face, a 96x96 mouth, or audio alone
+    audio: Path | None = None  # in place of the source's own sound
+    smoothing: str = "past"
+    landmark_model: Path | None = None
 
-    enhancer = avste.load(checkpoint, device)
-    audio, rate = decode_audio(audio_path or source)
-    frames, mouths = math.ceil(len(audio) * FPS / rate), Mouths.collect([])
-    if has_video:
-        mouths = load_mouths(source, smoothing, landmark_model, audio_path is None, frames=frames)
-        if not mouths.present.any():
-            raise InputError(f"no face was found in {source}; a ready mouth crop must be 96x96")
-    enhanced = enhancer.enhance_with_confidence(audio, rate, *mouths)
-    _write(output, enhanced, enhancer, samples=len(audio) * MIMI_SAMPLE_RATE // rate)
-    tokens, seen = enhanced.codes.shape[1], mouths.present.sum()
-    return f"Wrote {tokens} tokens to {output}; {seen} of {frames} frames showed a mouth."
+    @property
+    def has_video(self) -> bool:
+        return self.source.suffix.lower() not in AUDIO_SUFFIXES
+
+    def check(self, output: Path, overwrite: bool) -> None:
+        """Refuse early what cannot work, or would lose a file."""
+        if output.suffix.lower() not in OUTPUT_SUFFIXES:
+            raise InputError(
+                f"the output must end in {', '.join(OUTPUT_SUFFIXES)}, unlike {output}"
+            )
+        if output.resolve() in (self.source.resolve(), (self.audio or self.source).resolve()):
+            raise InputError(f"{output} is also the input; choose another output")
+        if output.exists() and not overwrite:
+            raise InputError(f"{output} exists; choose another output, or pass --overwrite")
+        if self.audio and not self.has_video:
+            raise InputError(f"{self.source} is audio too; with --audio, the input is the video")
 
 
-def _write(output: Path, enhanced: Enhanced, enhancer: Enhancer, samples: int) -> None:
+def enhance_file(enhancer: Enhancer, recording: Recording, output: Path) -> None:
+    """Write the codes, or their audio, to `output`."""
+    seconds = audio_seconds(recording.audio or recording.source)
+    enhancer.engine.check_length(seconds)
+    parts = _enhance(enhancer, recording, seconds)
     if output.suffix.lower() == ".wav":
-        audio = enhancer.decode(enhanced.codes)[:samples]
-        write_audio(output, audio.cpu().numpy(), MIMI_SAMPLE_RATE)
-    elif output.suffix.lower() == ".npy":
-        with replacing(output) as partial, partial.open("wb") as file:
+        left, decoder = round(seconds * MIMI_SAMPLE_RATE), State()
+        with audio_writer(output, MIMI_SAMPLE_RATE) as write:
+            for part in parts:
+                audio = enhancer.mimi.decode(part.codes[None], decoder)[0, :left].cpu().numpy()
+                left -= len(audio)
+                write(audio)
+        return
+    with replacing(output) as partial, partial.open("wb") as file:
+        enhanced = Enhanced.join(list(parts), enhancer.device)
+        if output.suffix.lower() == ".npy":
             np.save(file, enhanced.codes.cpu().numpy())
-    else:
-        about = {"version": VERSION, "token_ms": TOKEN_MS, "codes": enhanced.codes.tolist()}
-        write_text(output, json.dumps(about | enhanced.traces()))
+        else:
+            about = {"version": VERSION, "token_ms": TOKEN_MS, "codes": enhanced.codes.tolist()}
+            file.write(json.dumps(about | enhanced.traces()).encode())
+
+
+def _enhance(enhancer: Enhancer, recording: Recording, seconds: float) -> Iterator[Enhanced]:
+    source, own_audio = recording.source, recording.audio is None
+    crops = find_mouths(source, recording.smoothing, recording.landmark_model, own_audio)
+    stream, samples, frames, seen = None, 0, 0, 0
+    with tqdm(total=seconds, unit="s", unit_scale=True, delay=3) as progress:
+        for audio, rate in audio_blocks(recording.audio or source):
+            stream, samples = stream or enhancer.stream(rate), samples + len(audio)
+            count = -(-samples * FPS // rate) - frames
+            mouths = Mouths.collect(islice(crops, count) if recording.has_video else []).fit(count)
+            frames, seen = frames + count, seen + int(mouths.present.sum())
+            yield stream.push_with_confidence(audio, *mouths)
+            progress.update(min(len(audio) / rate, seconds - progress.n))
+    if recording.has_video and not seen:
+        raise InputError(f"no face was found in {source}; a ready mouth crop must be 96x96")
+    if recording.has_video and seen < frames - 1:
+        log.warning("%d of %d frames showed no mouth, and count as missing.", frames - seen, frames)
+    if stream:
+        yield stream.flush_with_confidence()

@@ -5,7 +5,7 @@ returns those of its outputs that are now final. A whole clip is a stream with o
 so there is no second forward path to keep in step.
 """
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,21 +16,48 @@ from torch import Tensor, nn
 
 @dataclass
 class State:
-    """What the modules of one stream remember between pieces, each under a key of its own."""
+    """What the modules of a stream remember between pieces, each under a key of its own.
+
+    A memory is a tensor with a row for each stream, or an int that all rows share. None counts
+    absolute time in an int, so streams of any age can be merged into one batch.
+    """
 
     final: bool = False  # no input follows this piece
     memory: dict[Hashable, Any] = field(default_factory=dict)
+
+    @property
+    def layout(self) -> Hashable:
+        """Equal for states that `merge` can join."""
+        items = self.memory.items()
+        return frozenset((k, v.shape[1:] if isinstance(v, Tensor) else v) for k, v in items)
+
+    @classmethod
+    def merge(cls, states: Sequence["State"]) -> "State":
+        memory = {
+            key: torch.cat([s.memory[key] for s in states]) if isinstance(value, Tensor) else value
+            for key, value in states[0].memory.items()
+        }
+        return cls(False, memory)
+
+    def select(self, rows: list[int]) -> "State":
+        memory = {k: v[rows] if isinstance(v, Tensor) else v for k, v in self.memory.items()}
+        return State(False, memory)
+
+    def pieces(self, pieces: Sequence[Tensor]) -> Iterator[tuple[Tensor, "State"]]:
+        """Each part of a piece that was cut up, with this state. Only the last can be final."""
+        for index, piece in enumerate(pieces, start=1):
+            yield piece, State(self.final and index == len(pieces), self.memory)
+
+    def first(self, key: Hashable) -> bool:
+        """True once."""
+        new = key not in self.memory
+        self.memory[key] = 0
+        return new
 
     def extend(self, key: Hashable, x: Tensor) -> Tensor:
         """`x`, after whatever was left under `key`."""
         held = self.memory.get(key)
         return x if held is None or not held.shape[1] else torch.cat([held, x], dim=1)
-
-    def advance(self, key: Hashable, steps: int) -> int:
-        """Move a step counter on, and return where it stood."""
-        position: int = self.memory.get(key, 0)
-        self.memory[key] = position + steps
-        return position
 
     def take(self, key: Hashable, x: Tensor, steps: int) -> Tensor:
         """Queue `x` and return the oldest `steps` steps: a residual waits for its branch."""
@@ -136,29 +163,52 @@ def attend(
     may arrive at different paces. The result is `[batch, ready, heads * head_width]`. Keys from
     `lengths` `[batch]` on are padding.
     """
-    end = state.advance((key, "seen"), keys.shape[1]) + keys.shape[1]
-    asked = state.advance((key, "asked"), queries.shape[1]) + queries.shape[1]
+    # `lead` is how many keys there are from the first waiting query's own on.
+    lead = state.memory.get((key, "lead"), 0) + keys.shape[1]
+    real = None
+    if reach.past is not None and ((key, "real") in state.memory or not state.final):
+        real = _full_window(state, key, keys, reach.past)
     queries = state.extend((key, "queries"), queries)
     keys, values = state.extend((key, "keys"), keys), state.extend((key, "values"), values)
-    first, ready = asked - queries.shape[1], queries.shape[1]
+    ready = queries.shape[1]
     if not state.final:
-        ready = 0 if reach.future is None else max(0, min(ready, end - reach.future - first))
+        ready = 0 if reach.future is None else max(0, min(ready, lead - reach.future))
 
-    key_steps = torch.arange(end - keys.shape[1], end, device=keys.device)
-    ahead = key_steps - torch.arange(first, first + ready, device=keys.device)[:, None]
-    visible = ahead <= (end if reach.future is None else reach.future)
-    if reach.past is not None:
-        visible &= ahead >= -reach.past
+    first = keys.shape[1] - lead
+    visible = _band(ready, keys.shape[1], first, reach, keys.device)
+    if real is not None:
+        visible = visible & real[:, None, None]
     if lengths is not None:
-        visible = visible & (key_steps < lengths[:, None, None, None])
-    parts = [x.transpose(1, 2) for x in (queries[:, :ready], keys, values)]
-    if keys.is_cpu:  # where the fused kernel's backward pass is several times slower in bf16
-        parts = [x.float() for x in parts]
+        steps = torch.arange(keys.shape[1], device=keys.device)
+        visible = visible & (steps < lengths[:, None, None, None])
+    # On a CPU the fused kernel's backward pass is several times slower in bf16.
+    dtype = torch.float32 if keys.is_cpu else keys.dtype
+    q, k, v = (x.transpose(1, 2).to(dtype) for x in (queries[:, :ready], keys, values))
     with torch.autocast("cpu", enabled=False):
-        attended = F.scaled_dot_product_attention(*parts, attn_mask=visible, dropout_p=dropout)
+        attended = F.scaled_dot_product_attention(q, k, v, visible, dropout)
 
-    needed = keys.shape[1] if reach.past is None else end - (first + ready - reach.past)
-    forget = max(0, keys.shape[1] - needed)
-    state.memory[key, "queries"] = queries[:, ready:]
+    forget = 0 if reach.past is None else max(0, first + ready - reach.past)
+    state.memory[key, "lead"], state.memory[key, "queries"] = lead - ready, queries[:, ready:]
     state.memory[key, "keys"], state.memory[key, "values"] = keys[:, forget:], values[:, forget:]
+    if real is not None:
+        state.memory[key, "real"] = real[:, forget:]
     return attended.transpose(1, 2).flatten(2)
+
+
+def _full_window(state: State, key: Hashable, keys: Tensor, past: int) -> Tensor:
+    """Which cached and new keys are real. A stream starts with a window of masked ones, so that
+    its state has one shape, and its steps one cost, from the start."""
+    batch, steps = keys.shape[:2]
+    if (key, "real") not in state.memory:
+        blank = keys.new_zeros(batch, past, *keys.shape[2:])
+        state.memory[key, "keys"] = state.memory[key, "values"] = blank
+        state.memory[key, "real"] = keys.new_zeros(batch, past, dtype=torch.bool)
+    return F.pad(state.memory[key, "real"], (0, steps), value=True)
+
+
+def _band(queries: int, keys: int, first: int, reach: Reach, device: torch.device) -> Tensor:
+    """`[queries, keys]`: what is within reach, where key `first` is the first query's own."""
+    visible = torch.ones(queries, keys, dtype=torch.bool, device=device)
+    if reach.future is not None:
+        visible.tril_(first + reach.future)
+    return visible if reach.past is None else visible.triu_(first - reach.past)

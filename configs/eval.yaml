@@ -10,6 +10,7 @@ checkpoint: ???
 name: null  # of the model in tables
 lookahead_ms: null  # the longest that the model was trained for
 restore_acoustic: true
+precision: fp32
 video: intact  # or missing, lost, frozen, covered, blurred, shifted, other
 split: test
 clips: null  # only this many, spread evenly

@@ -53,9 +53,13 @@ def main(describe: Callable[["Study"], None]) -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/paper"), metavar="DIR")
     parser.add_argument("--dry-run", action="store_true", help="check inputs and list the runs")
     parser.add_argument("--beside", action="append", default=[], metavar="CHECKPOINT")
-    parser.add_argument("--eval", action="append", default=[], metavar="OVERRIDE", help="for evaluation")
+    parser.add_argument(
+        "--eval", action="append", default=[], metavar="OVERRIDE", help="for evaluation"
+    )
     parser.add_argument("--slurm", action="store_true", help="submit each sweep as a job array")
-    parser.add_argument("--launcher", action="append", default=[], metavar="KEY=VALUE", help="submitit's")
+    parser.add_argument(
+        "--launcher", action="append", default=[], metavar="KEY=VALUE", help="submitit's"
+    )
     with user_facing():
         describe(Study(parser.parse_intermixed_args(), summary.splitlines()[0].rstrip(".")))
 
@@ -89,13 +93,21 @@ class Study:
         return [Path(config.output).name for config in configs]
 
     def evaluate(
-        self, kind: str, names: Sequence[str], *options: str, tag: str = "", corpus: str | None = None
+        self,
+        kind: str,
+        names: Sequence[str],
+        *options: str,
+        tag: str = "",
+        corpus: str | None = None,
     ) -> list[Path]:
         """Evaluate runs and the `--beside` checkpoints, by default under the authors' protocol."""
         folder = self.folder / "results" / "-".join(filter(None, [kind, tag]))
         fixed = [*self._data(corpus or self.corpus), "protocol=authors", *options]
         fixed += self.arguments.eval
-        runs = [f"checkpoint={_quote(self.folder / '${name}')}", f"output={_quote(folder / '${name}')}"]
+        runs = [
+            f"checkpoint={_quote(self.folder / '${name}')}",
+            f"output={_quote(folder / '${name}')}",
+        ]
         jobs, outputs = [[*runs, f"name={','.join(names)}"]], [folder / name for name in names]
         for checkpoint in self.arguments.beside:
             outputs.append(folder / f"beside-{digest(locate(checkpoint))[:12]}")
@@ -111,7 +123,9 @@ class Study:
     def report(self, name: str, results: Iterable[Path]) -> None:
         if not self.arguments.dry_run:
             where = ["--output", str(self.folder / "reports" / name)]
-            _avste("report", *map(str, results), *where, "--title", f"{self.title}, on {self.corpus}")
+            _avste(
+                "report", *map(str, results), *where, "--title", f"{self.title}, on {self.corpus}"
+            )
 
     def _data(self, corpus: str) -> list[str]:
         return [f"data={corpus}", f"data.root={_quote(self.data)}"]
@@ -148,8 +162,12 @@ class Study:
     def _plan_evaluation(self, kind: str, config: EvalConfig, models: int) -> None:
         clips = len(self._check(config.data.manifest(config.split)))
         sources = config.conditions.sources
-        manifests = [s.test for name, s in config.noise.sources.items() if name in (sources or [name])]
-        conditions = 1 + len(config.conditions.snr_db) * sum(bool(self._check(m)) for m in manifests)
+        manifests = [
+            s.test for name, s in config.noise.sources.items() if name in (sources or [name])
+        ]
+        conditions = 1 + len(config.conditions.snr_db) * sum(
+            bool(self._check(m)) for m in manifests
+        )
         clips = min(clips, config.clips or clips)
         print(f"eval {kind}: {models} models, {clips} clips, {conditions} conditions")
 
@@ -158,7 +176,9 @@ class Study:
             self.checked[manifest] = read_manifest(manifest)
             paths = (path for clip in self.checked[manifest] for path in (clip.audio, clip.video))
             if absent := [path for path in paths if path and not Path(path).is_file()]:
-                raise InputError(f"{manifest} lists {len(absent)} missing files; first: {absent[0]}")
+                raise InputError(
+                    f"{manifest} lists {len(absent)} missing files; first: {absent[0]}"
+                )
         return self.checked.get(manifest or "", [])
 
 
@@ -174,5 +194,7 @@ def _quote(path: str | Path) -> str:
 
 def _avste(*arguments: str) -> None:
     print("avste", shlex.join(arguments), flush=True)
-    if status := subprocess.run([sys.executable, "-m", "avste", *arguments], check=False).returncode:
+    if status := subprocess.run(
+        [sys.executable, "-m", "avste", *arguments], check=False
+    ).returncode:
         sys.exit(status)

@@ -29,7 +29,9 @@ def build_parser() -> Parser:
 
     prepare = _command(commands, "prepare", "turn a corpus into manifests")
     prepare.formatter_class = argparse.RawDescriptionHelpFormatter
-    prepare.epilog = "layouts:\n" + "\n".join(f"  {name:14}{what}" for name, what in LAYOUTS.items())
+    prepare.epilog = "layouts:\n" + "\n".join(
+        f"  {name:14}{what}" for name, what in LAYOUTS.items()
+    )
     prepare.add_argument("layout", choices=LAYOUTS, metavar="LAYOUT")
     prepare.add_argument("source", type=Path, metavar="SOURCE")
     prepare.add_argument("output", type=Path, metavar="OUTPUT")
@@ -47,17 +49,24 @@ def build_parser() -> Parser:
     _job(kinds, "wer", "word error rate of the decoded audio")
 
     report = _command(commands, "report", "tables, figures and a page from evaluations")
-    report.add_argument("runs", type=Path, nargs="+", metavar="RUN", help="results, or folders of them")
+    report.add_argument(
+        "runs", type=Path, nargs="+", metavar="RUN", help="results, or folders of them"
+    )
     report.add_argument("--output", type=Path, required=True, metavar="DIR")
     report.add_argument("--title", default="AV-STE results")
 
     enhance = _command(commands, "enhance", "enhance one recording")
-    enhance.add_argument("input", type=Path, metavar="INPUT", help="a face, a 96x96 mouth, or audio")
+    enhance.add_argument(
+        "input", type=Path, metavar="INPUT", help="a face, a 96x96 mouth, or audio"
+    )
     enhance.add_argument("--audio", type=Path, metavar="FILE", help="default: INPUT's sound track")
     enhance.add_argument("--checkpoint", required=True, metavar="C")
     enhance.add_argument("--output", type=Path, required=True, help=".json, .npy or .wav")
     enhance.add_argument("--overwrite", action="store_true", help="replace an existing output")
     enhance.add_argument("--device", default="auto")
+    enhance.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    enhance.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
+    enhance.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
     _face_options(enhance)
     return parser
 

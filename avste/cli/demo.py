@@ -5,6 +5,7 @@ import logging
 from argparse import Namespace
 from pathlib import Path
 
+import avste
 from avste.cli.settings import settings
 from avste.data.fixed import MixConfig, write_mixtures
 from avste.data.layouts import audio, videos
@@ -18,7 +19,7 @@ from avste.files import claim_folder, write_text
 from avste.hardware import tune_process
 from avste.media.audio import read_audio, write_audio
 from avste.rates import SAMPLE_RATE
-from avste.recordings import enhance_file
+from avste.recordings import Recording, enhance_file
 from avste.report.build import write_report
 from avste.report.tables import grid_table
 from avste.training.config import TrainConfig
@@ -39,7 +40,11 @@ def run(arguments: Namespace) -> None:
     with contextlib.chdir(folder):
         log.info("1/5 Making a synthetic corpus")
         write_corpus(Path("corpus"))
-        for layout, source, name in ((videos, "clips", "own"), (audio, "noise", "noise"), (audio, "speech", "speech")):
+        for layout, source, name in (
+            (videos, "clips", "own"),
+            (audio, "noise", "noise"),
+            (audio, "speech", "speech"),
+        ):
             job = Job(source=Path("corpus", source).resolve(), output=Path("data", name).resolve())
             prepare(layout.tasks(job), job.output, settings={})
 
@@ -60,9 +65,9 @@ def run(arguments: Namespace) -> None:
         clip = next(c for c in mixtures if (c.condition, c.snr_db) == ("noise", 0))
         before, after = Path("before.wav"), Path("after.wav")
         write_audio(before, read_audio(clip.audio), SAMPLE_RATE)
-        enhance_file(best, Path(str(clip.video)), after, audio_path=before, overwrite=True)
+        enhance_file(avste.load(best), Recording(Path(str(clip.video)), before), after)
 
     print(f"\n{grid_table([results], 'accuracy').markdown()}\n{NOTICE}")
     print(f'Before: {folder / before} ("{clip.text}" in noise at 0 dB)')
-    print(f"After:  {folder / after} (only the semantic token is restored, so noise stays audible)")
+    print(f"After:  {folder / after}")
     print(f"Report: {folder / 'report/index.html'}")

@@ -3,7 +3,7 @@
 import os
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 import hydra
@@ -75,7 +75,7 @@ def _name_output(config: DictConfig, parent: str, operational: Sequence[str]) ->
         config.output = default_output(parent, HydraConfig.get().overrides.task, operational)
 
 
-JOBS = {
+JOBS: dict[str, Callable[[DictConfig], None]] = {
     "mix": _mix,
     "train": _train,
     "tokens": partial(_evaluate, "tokens"),

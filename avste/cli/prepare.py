@@ -12,7 +12,9 @@ from avste.errors import InputError
 def run(arguments: Namespace) -> None:
     part = re.fullmatch(r"(\d+)/(\d+)", arguments.shard)
     if not part or not 1 <= int(part[1]) <= int(part[2]):
-        raise InputError(f"--shard takes I/N with I from 1 to N, such as 2/8, not {arguments.shard}")
+        raise InputError(
+            f"--shard takes I/N with I from 1 to N, such as 2/8, not {arguments.shard}"
+        )
     if not arguments.source.is_dir():
         raise InputError(f"{arguments.source} is not a folder")
     job = Job(

@@ -57,7 +57,10 @@ def fill(
 ) -> list[dict[str, Tensor]]:
     """Answer each request on Mimi's device. What is not stored may use `passing_dtype`."""
     answers = [
-        {name: torch.from_numpy(x).to(mimi.device, non_blocking=True) for name, x in r.found.items()}
+        {
+            name: torch.from_numpy(x).to(mimi.device, non_blocking=True)
+            for name, x in r.found.items()
+        }
         for r in requests
     ]
     for stored in (True, False):

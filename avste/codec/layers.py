@@ -95,14 +95,16 @@ class Transformer(nn.ModuleList):
 
     def forward(self, x: Tensor, state: State) -> Tensor:
         """`[batch, frames, 512]` to the same shape, a window at a time to keep the cost linear."""
-        return torch.cat([self._run(window, state) for window in x.split(WINDOW_FRAMES, 1)], dim=1)
+        windows = state.pieces(x.split(WINDOW_FRAMES, dim=1))
+        return torch.cat([self._run(*window) for window in windows], dim=1)
 
     def _run(self, x: Tensor, state: State) -> Tensor:
-        first, pairs = state.advance(self, x.shape[1]), WIDTH // HEADS // 2
         # In fp64, so that angles an hour into a stream are as exact as those at its start.
-        steps = torch.arange(first, first + x.shape[1], dtype=torch.float64)
+        first = state.memory.get(self, torch.zeros(len(x), 1, dtype=torch.float64))
+        state.memory[self], pairs = first + x.shape[1], WIDTH // HEADS // 2
+        steps = first + torch.arange(x.shape[1])
         speeds = ROTARY_BASE ** -(torch.arange(pairs, dtype=torch.float64) / pairs)
-        angles = torch.outer(steps, speeds)[:, None, None]
+        angles = steps[..., None, None, None] * speeds
         rotation = torch.stack([angles.cos(), angles.sin()]).float()
         cos, sin = rotation.to(x.device, non_blocking=True)
         x = x.float()  # the residual stream stays in fp32 under autocast

@@ -82,13 +82,11 @@ class Mimi(nn.Module):
         state = state or State(final=True)
         size = MIMI_SAMPLES_PER_TOKEN
         audio = state.windows(self, audio, size, size, right=size - 1)
-        pieces = State(memory=state.memory)
         # cuDNN would round fp32 to TF32 by default, and with it change some codes.
         with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
-            parts = [self.encoder(piece[..., None], pieces) for piece in self._split(audio, size)]
-            frames = torch.cat(parts, dim=1)
-            x = self.encoder_transformer(frames, pieces)
-            if not state.advance((self, "frames"), x.shape[1]):
+            frames = self._in_pieces(self.encoder, audio[..., None], size, state)
+            x = self.encoder_transformer(frames, state)
+            if x.shape[1] and state.first((self, "frame")):
                 x = torch.cat([x[:, :1], x[:, :1], x], dim=1)  # the downsampler pads by repetition
             x = self.downsample(x, state)
         with torch.autocast(self.device.type, enabled=False):
@@ -114,17 +112,17 @@ class Mimi(nn.Module):
     @torch.no_grad()
     def decode(self, codes: Tensor, state: State | None = None) -> Tensor:
         """`[batch, codebooks, tokens]` to `[batch, samples]` at 24 kHz, from the first 8 books."""
-        state = State(memory=state.memory) if state else State()
+        state = state or State(final=True)
         semantic = self.codebooks[0, codes[:, 0]]
         acoustic = acoustic_latent(codes[:, :CODEBOOKS].mT, self.codebooks)
         x = F.linear(semantic, self.project_out[0]) + F.linear(acoustic, self.project_out[1])
         x = self.decoder_transformer(self.upsample(x, state), state)
-        pieces = [self.decoder(piece, state) for piece in self._split(x, FRAMES_PER_TOKEN)]
-        return torch.cat(pieces, dim=1)[..., 0]
+        return self._in_pieces(self.decoder, x, FRAMES_PER_TOKEN, state)[..., 0]
 
-    def _split(self, x: Tensor, steps_per_token: int) -> Sequence[Tensor]:
-        tokens = CPU_PIECE_TOKENS if self.device.type == "cpu" else GPU_PIECE_TOKENS
-        return x.split(tokens * steps_per_token, dim=1)
+    def _in_pieces(self, stack: nn.Module, x: Tensor, steps_per_token: int, state: State) -> Tensor:
+        tokens = max(1, CPU_PIECE_TOKENS // len(x)) if x.is_cpu else GPU_PIECE_TOKENS
+        pieces = state.pieces(x.split(tokens * steps_per_token, dim=1))
+        return torch.cat([stack(*piece) for piece in pieces], dim=1)
 
 
 def load_mimi(device: str | torch.device = "cpu") -> Mimi:

@@ -61,7 +61,7 @@ def _stack(
     residuals: tuple[int, ...],
     upsamplers: tuple[int, ...],
 ) -> dict[str, Tensor]:
-    weights = {}
+    weights: dict[str, Tensor] = {}
     for index, slot in enumerate(slots):
         parts = {".narrow": ".block.1", ".widen": ".block.3"} if slot in residuals else {"": ""}
         for ours, theirs in parts.items():

@@ -28,7 +28,9 @@ class DataConfig:
     def manifest(self, split: str) -> str:
         path = getattr(self, split) if split in ("train", "valid", "test") else None
         if not isinstance(path, str):
-            raise InputError(f"no manifest for the split {split!r}: set data.train, .valid or .test")
+            raise InputError(
+                f"no manifest for the split {split!r}: set data.train, .valid or .test"
+            )
         return path
 
 
@@ -63,11 +65,15 @@ class NoiseConfig:
     def __post_init__(self) -> None:
         at_least(0, "noise.", clean_share=self.clean_share)
         if not -MAX_SNR_DB <= self.min_snr_db <= self.max_snr_db <= MAX_SNR_DB:
-            raise InputError(f"noise.min_snr_db to .max_snr_db must rise, within {MAX_SNR_DB} dB of 0")
+            raise InputError(
+                f"noise.min_snr_db to .max_snr_db must rise, within {MAX_SNR_DB} dB of 0"
+            )
         if CLEAN in self.sources:
             raise InputError(f"a noise source cannot be called {CLEAN!r}")
         if not math.isclose(total := sum(self.shares.values()), 1, abs_tol=1e-3):
-            raise InputError(f"noise.clean_share and the sources' shares add up to {total:g}, not 1")
+            raise InputError(
+                f"noise.clean_share and the sources' shares add up to {total:g}, not 1"
+            )
 
     @property
     def shares(self) -> dict[str, float]:
@@ -76,7 +82,7 @@ class NoiseConfig:
 
 @dataclass(kw_only=True)
 class VarietyConfig:
-    """What training adds to the paper's recipe, so that a model does no harm. Shares are of clips."""
+    """What training adds to the paper's recipe, so that a model does no harm."""
 
     speech: str | None = None  # a manifest of audio alone, for voices that the corpus lacks
     speech_share: float = 0.0
@@ -91,7 +97,9 @@ class VarietyConfig:
         shares = {name: value for name, value in vars(self).items() if name.endswith("_share")}
         at_least(0, "variety.", **shares, **self.video)
         if max(*shares.values(), sum(self.video.values())) > 1 or self.speech_share == 1:
-            raise InputError("the shares under `variety` are fractions, and speech_share is below 1")
+            raise InputError(
+                "the shares under `variety` are fractions, and speech_share is below 1"
+            )
         if self.speech_share and not self.speech:
             raise InputError("variety.speech_share needs a manifest in variety.speech")
 

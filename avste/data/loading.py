@@ -4,7 +4,7 @@ import os
 import signal
 from collections.abc import Generator, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -95,7 +95,9 @@ class Examples(Dataset[Loaded]):
         reader, random = self.mixer.reader, generator("damage", self.mixer.seed, clip.id, epoch)
 
         def other() -> Mouths:
-            drawn = (self.clips[index] for index in random.integers(len(self.clips), size=MAX_DRAWS))
+            drawn = (
+                self.clips[index] for index in random.integers(len(self.clips), size=MAX_DRAWS)
+            )
             lender = next((c for c in drawn if c.video not in (None, clip.video)), None)
             return reader.mouths(lender, samples) if lender else Mouths.collect([]).fit(frames)
 
@@ -122,7 +124,10 @@ class Examples(Dataset[Loaded]):
         samples = [len(mixture.audio) for _, mixture, _ in examples]
         shape = (len(examples), count_frames(max(samples)))
         audio = np.zeros((len(examples), max(samples)), np.float32)
-        mouth, present = np.zeros((*shape, VIEW_PIXELS, VIEW_PIXELS), np.uint8), np.zeros(shape, bool)
+        mouth, present = (
+            np.zeros((*shape, VIEW_PIXELS, VIEW_PIXELS), np.uint8),
+            np.zeros(shape, bool),
+        )
         heard, clean = [], []
         for row, (clip, mixture, mouths) in enumerate(examples):
             audio[row, : samples[row]] = mixture.audio
@@ -149,12 +154,14 @@ def _outlast_signals(worker: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _unchanged(loaded: Loaded) -> Loaded:
+def _unchanged(loaded: Any) -> Any:
     return loaded
 
 
 def default_workers(device: torch.device) -> int:
     """On a CPU the model already uses every core."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = (
+        len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    )
     processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
     return 0 if device.type == "cpu" else max(1, min(12, cores // processes - 1))

@@ -49,7 +49,9 @@ def rms(audio: Audio) -> float:
     return math.sqrt(np.square(audio).mean(dtype=np.float64))
 
 
-def add_noise(clean: Audio, noise: Audio, snr_db: float, envelope: Audio | None = None) -> tuple[Audio, float]:
+def add_noise(
+    clean: Audio, noise: Audio, snr_db: float, envelope: Audio | None = None
+) -> tuple[Audio, float]:
     """The mixture, by whole-clip RMS, and the gain that kept it from clipping.
 
     The gain is a power of two. It scales exactly, and each clip has only a few clean targets.
@@ -84,7 +86,9 @@ class Mixer:
             sources = [name for name, source in self.config.sources.items() if source.share]
         for name in sources:
             if name not in self.config.sources:
-                raise InputError(f"no noise source {name!r}; known: {', '.join(self.config.sources)}")
+                raise InputError(
+                    f"no noise source {name!r}; known: {', '.join(self.config.sources)}"
+                )
             manifest = self.config.sources[name].manifest(self.split)
             if manifest is None:
                 raise InputError(f"noise.sources.{name}.{self.split} names no manifest")

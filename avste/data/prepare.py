@@ -51,7 +51,9 @@ class Summary:
             for reason, count in self.skipped.most_common()
         ]
         if self.waiting:
-            lines.append(f"{self.waiting} tasks are left to other shards; the last writes manifests.")
+            lines.append(
+                f"{self.waiting} tasks are left to other shards; the last writes manifests."
+            )
         return "\n".join(lines)
 
 

@@ -45,7 +45,9 @@ def speak(phonemes: Sequence[Phoneme], pitch_hz: float, formant_scale: float = 1
     return audio.astype(np.float32)
 
 
-def band_noise(random: np.random.Generator, samples: int, centre_hz: float, octaves: float) -> Audio:
+def band_noise(
+    random: np.random.Generator, samples: int, centre_hz: float, octaves: float
+) -> Audio:
     """Noise with an RMS of 1, around one frequency."""
     hertz = np.fft.rfftfreq(samples, 1 / SAMPLE_RATE) + 1
     shape = np.exp(-0.5 * (np.log2(hertz / centre_hz) / octaves) ** 2)

@@ -16,6 +16,7 @@ class EvalConfig:
     name: str | None = None  # of the model in tables; by default, of its checkpoint
     lookahead_ms: float | None = None  # as in `avste.load`
     restore_acoustic: bool = True
+    precision: str = "fp32"
     video: str = "intact"  # or one of `DAMAGES`
     split: str = "test"
     clips: int | None = None  # only this many, spread evenly over the manifest

@@ -32,7 +32,7 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
         raise InputError(f"{folder} holds other files; choose another output")
 
     accelerator = distributed.start(config.device)
-    choices: Any = {"lookahead_ms": config.lookahead_ms, "restore_acoustic": config.restore_acoustic}
+    choices = {key: vars(config)[key] for key in ("lookahead_ms", "restore_acoustic", "precision")}
     systems = Systems(config, avste.load(path, accelerator.device, **choices), accelerator)
     scorer = _scorer(kind, systems)
     rows = []
@@ -68,6 +68,7 @@ def _name(config: EvalConfig, path: Path) -> str:
     notes += [f"within {config.lookahead_ms:g} ms"] if config.lookahead_ms is not None else []
     notes += [f"video {config.video}"] if config.video != "intact" else []
     notes += ["semantic only"] if not config.restore_acoustic else []
+    notes += [config.precision] if config.precision != "fp32" else []
     return ", ".join(notes)
 
 
@@ -81,7 +82,7 @@ def _scorer(kind: str, systems: Systems) -> Any:
 
 def _digests(config: EvalConfig, checkpoint_path: Path) -> dict[str, str]:
     """What the inputs held, so that results are only reused, or paired, for the same ones."""
-    paths = {"clips": config.data.manifest(config.split), "checkpoint": checkpoint_path}
+    paths = {"clips": config.data.manifest(config.split), "checkpoint": str(checkpoint_path)}
     for name, source in config.noise.sources.items():
         if config.conditions.sources is None or name in config.conditions.sources:
             paths[f"noise/{name}"] = source.manifest(config.split) or ""

@@ -34,7 +34,9 @@ def estimate(counts: Counts, minus: Counts | None = None) -> Estimate:
         return _mean_ratio(weights, counts) - (0 if minus is None else _mean_ratio(weights, minus))
 
     clips, random = len(counts), np.random.default_rng(0)
-    draws = (random.multinomial(clips, [1 / clips] * clips, BLOCK) for _ in range(RESAMPLES // BLOCK))
+    draws = (
+        random.multinomial(clips, [1 / clips] * clips, BLOCK) for _ in range(RESAMPLES // BLOCK)
+    )
     resampled = np.concatenate([statistic(weights.astype(float)) for weights in draws])
     low, high = np.nanpercentile(resampled, [2.5, 97.5])
     return Estimate(float(statistic(np.ones((1, clips)))[0]), float(low), float(high))

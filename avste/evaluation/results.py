@@ -46,7 +46,9 @@ class Results:
     def write(self) -> None:
         write_text(self.folder / CLIPS_FILE, "".join(json.dumps(row) + "\n" for row in self.rows))
         about = {"version": VERSION} | self.about
-        write_text(self.folder / SUMMARY_FILE, json.dumps(about, indent=2))  # last: it marks the end
+        write_text(
+            self.folder / SUMMARY_FILE, json.dumps(about, indent=2)
+        )  # last: it marks the end
 
     @property
     def name(self) -> str:
@@ -81,7 +83,9 @@ class Results:
             ]
         if self.about["config"]["protocol"] == "authors":
             out_of = counts[..., 1:]
-            return np.asarray(np.divide(counts, out_of, out=np.zeros_like(counts), where=out_of > 0))
+            return np.asarray(
+                np.divide(counts, out_of, out=np.zeros_like(counts), where=out_of > 0)
+            )
         return counts
 
     @cached_property

@@ -56,16 +56,20 @@ class Systems:
         self.skipped: dict[str, str] = {}
 
     def outcomes(self) -> Iterator[list[Outcome]]:
-        """This process's share, a batch at a time, in fp32."""
+        """This process's share, a batch at a time."""
         config, accelerator = self.config, self.accelerator
         orders = [
             Order([indices[position] for position in batch], condition=condition)
             for condition, indices in self.groups.items()
-            for batch in batches_by_length([self.clips[i].frames for i in indices], config.batch_frames)
+            for batch in batches_by_length(
+                [self.clips[i].frames for i in indices], config.batch_frames
+            )
         ][accelerator.process_index :: accelerator.num_processes]
         workers = default_workers(accelerator.device) if config.workers is None else config.workers
         quiet = None if accelerator.is_main_process else True
-        for loaded in tqdm(self.examples.load(orders, workers), total=len(orders), unit="batch", disable=quiet):
+        for loaded in tqdm(
+            self.examples.load(orders, workers), total=len(orders), unit="batch", disable=quiet
+        ):
             self.skipped |= {id: str(error) for id, error in loaded.skipped.items()}
             clips = {self.clips[index].id: self.clips[index] for index in loaded.order.indices}
             for batch in loaded.batches:

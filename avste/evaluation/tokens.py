@@ -39,5 +39,7 @@ class TokenScorer:
 def in_words(clip: Clip, tokens: int) -> Tensor:
     """Whether the middle of each token lies inside a word."""
     middles_ms = (torch.arange(tokens)[:, None] + 0.5) * TOKEN_MS
-    starts_ms, ends_ms = torch.tensor([[round(1000 * t) for t in w[:2]] for w in clip.words or []]).T
+    starts_ms, ends_ms = torch.tensor(
+        [[round(1000 * t) for t in w[:2]] for w in clip.words or []]
+    ).T
     return ((starts_ms <= middles_ms) & (middles_ms < ends_ms)).any(dim=1)

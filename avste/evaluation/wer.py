@@ -21,7 +21,9 @@ class WerScorer:
         self.systems, self.authors = systems, config.protocol == "authors"
         for clip in systems.clips:
             if clip.seconds > WINDOW_S:
-                raise InputError(f"{clip.id} is longer than Whisper's window of {WINDOW_S} s; cut it")
+                raise InputError(
+                    f"{clip.id} is longer than Whisper's window of {WINDOW_S} s; cut it"
+                )
             if clip.text is None and not self.authors:
                 raise InputError(f"{clip.id} has no text; add it, or use protocol=authors")
         self.whisper = Whisper(config.whisper or DEFAULT_WHISPER[config.protocol], systems.mimi)

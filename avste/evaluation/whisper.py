@@ -35,15 +35,17 @@ class Whisper:
     def __init__(self, name: str, mimi: Mimi) -> None:
         self.name, self.mimi = name, mimi
         self.precision = fastest_precision(mimi.device)
-        transformers.logging.set_verbosity_error()  # type: ignore[no-untyped-call]
-        transformers.logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        transformers.logging.set_verbosity_error()
+        transformers.logging.disable_progress_bar()
         try:
             self.processor: Any = transformers.WhisperProcessor.from_pretrained(name)
             self.model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
                 name, dtype=DTYPES[self.precision], use_safetensors=True
             )
         except (OSError, ValueError) as error:
-            raise InputError(f"cannot load Whisper from {name}: {str(error).splitlines()[0]}") from error
+            raise InputError(
+                f"cannot load Whisper from {name}: {str(error).splitlines()[0]}"
+            ) from error
         self.model.to(mimi.device).eval()
         weights = self.model.model.encoder.conv1.weight.detach().float().cpu().numpy()
         identity = hashlib.sha256(weights.tobytes() + f"{name} {self.precision}".encode())
@@ -53,7 +55,7 @@ class Whisper:
         """Whisper's English normaliser, after dropping LRS3's tags such as `{LG}`."""
         local = Path(self.name, "normalizer.json")
         path = local if Path(self.name).is_dir() else hub.download(self.name, local.name)
-        english = EnglishTextNormalizer(json.loads(read_text(path)))  # type: ignore[no-untyped-call]
+        english = EnglishTextNormalizer(json.loads(read_text(path)))
         return lambda text: english(re.sub(r"\{[^}]*\}", " ", text))
 
     def transcribe(self, clips: Sequence[Audio]) -> list[str]:
@@ -73,7 +75,9 @@ class Whisper:
     ) -> list[str]:
         keys = [hashlib.sha256(clip.tobytes()).hexdigest() for clip in clips]
         paths = [self.folder / key[:2] / f"{key}.txt" for key in keys]
-        todo = list({p: clip for p, clip in zip(paths, clips, strict=True) if not p.exists()}.items())
+        todo = list(
+            {p: clip for p, clip in zip(paths, clips, strict=True) if not p.exists()}.items()
+        )
         for start in range(0, len(todo), BATCH_CLIPS):
             batch = dict(todo[start : start + BATCH_CLIPS])
             for path, text in zip(batch, self._run([*map(to_audio, batch.values())]), strict=True):

@@ -1,6 +1,11 @@
 """Audio files in and out. In memory, audio is mono float32 in [-1, 1]."""
 
+import itertools
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import av
 import numpy as np
@@ -17,29 +22,34 @@ Audio = NDArray[np.float32]
 
 SEEKABLE_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".aiff")  # libsndfile's
 AUDIO_SUFFIXES = (*SEEKABLE_SUFFIXES, ".m4a", ".aac")
+BLOCK_SAMPLES = 2**17
 
 
-def decode_audio(source: Media, start_s: float = 0, seconds: float | None = None) -> tuple[Audio, int]:
-    """A stretch of any audio file, or of a video's sound track, and its sample rate."""
-    if isinstance(source, str | Path) and not str(source).lower().endswith(SEEKABLE_SUFFIXES):
-        channels, rate = _decode_track(source, start_s, seconds)
-    else:
-        with _open(source) as file:
-            rate = file.samplerate
-            try:
-                file.seek(min(round(start_s * rate), file.frames))
-                count = -1 if seconds is None else round(seconds * rate)
-                channels = file.read(count, dtype="float32", always_2d=True)
-            except soundfile.LibsndfileError as error:
-                raise UnusableClip("unreadable file", f"{source} ({error.error_string})") from None
-    if not len(channels):
+def audio_blocks(
+    source: Media, start_s: float = 0, seconds: float | None = None
+) -> Iterator[tuple[Audio, int]]:
+    """Any audio file, or a video's sound track, a few seconds at a time, with its sample rate."""
+    seekable = not isinstance(source, str | Path) or str(source).lower().endswith(SEEKABLE_SUFFIXES)
+    empty = True
+    for channels, rate in (_file_blocks if seekable else _track_blocks)(source, start_s, seconds):
+        if not np.isfinite(channels).all():
+            raise UnusableClip("audio holds NaN or infinity", source)
+        if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
+            raise UnusableClip("sample rate outside 8 to 384 kHz", source)
+        if len(channels):
+            empty = False
+            # Our own average: FFmpeg's downmix can exceed 1.
+            yield (channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)), rate
+    if empty:
         raise UnusableClip("empty audio", source)
-    if not np.isfinite(channels).all():
-        raise UnusableClip("audio holds NaN or infinity", source)
-    if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
-        raise UnusableClip("sample rate outside 8 to 384 kHz", source)
-    # Our own average: FFmpeg's downmix can exceed 1.
-    return (channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)), rate
+
+
+def decode_audio(
+    source: Media, start_s: float = 0, seconds: float | None = None
+) -> tuple[Audio, int]:
+    """The same in one array."""
+    blocks, rates = zip(*audio_blocks(source, start_s, seconds), strict=True)
+    return np.concatenate(blocks), rates[0]
 
 
 def read_audio(source: Media, start_s: float = 0, seconds: float | None = None) -> Audio:
@@ -49,20 +59,24 @@ def read_audio(source: Media, start_s: float = 0, seconds: float | None = None) 
 
 def audio_seconds(path: str | Path) -> float:
     if not str(path).lower().endswith(SEEKABLE_SUFFIXES):
-        audio, rate = decode_audio(path)
-        return len(audio) / rate
+        return sum(len(block) / rate for block, rate in audio_blocks(path))
     with _open(path) as file:
         return float(file.frames / file.samplerate)
 
 
+@contextmanager
+def audio_writer(path: Path, sample_rate: int) -> Iterator[Callable[[Audio], None]]:
+    """A function that appends 16-bit audio to `path`, in the format that its suffix names."""
+    try:
+        with replacing(path) as partial, soundfile.SoundFile(partial, "w", sample_rate, 1) as file:
+            yield lambda x: file.write(np.clip(np.round(x * 32768), -32768, 32767).astype(np.int16))
+    except soundfile.LibsndfileError as error:
+        raise OSError(f"cannot write {path}: {error.error_string}") from error
+
+
 def write_audio(path: Path, audio: Audio, sample_rate: int) -> None:
-    """16-bit, in the format that the suffix names."""
-    samples = np.clip(np.round(audio * 32768), -32768, 32767).astype(np.int16)
-    with replacing(path) as partial:
-        try:
-            soundfile.write(partial, samples, sample_rate)
-        except soundfile.LibsndfileError as error:
-            raise OSError(f"cannot write {path}: {error.error_string}") from error
+    with audio_writer(path, sample_rate) as write:
+        write(audio)
 
 
 def _open(source: Media) -> soundfile.SoundFile:
@@ -74,19 +88,37 @@ def _open(source: Media) -> soundfile.SoundFile:
         raise UnusableClip("unreadable file", f"{source} ({error.error_string})") from None
 
 
-def _decode_track(source: Media, start_s: float, seconds: float | None) -> tuple[Audio, int]:
+def _file_blocks(
+    source: Media, start_s: float, seconds: float | None
+) -> Iterator[tuple[Audio, int]]:
+    with _open(source) as file:
+        rate = file.samplerate
+        left = file.frames if seconds is None else round(seconds * rate)
+        try:
+            if start_s:
+                file.seek(min(round(start_s * rate), file.frames))
+            while len(block := file.read(min(left, BLOCK_SAMPLES), "float32", always_2d=True)):
+                left -= len(block)
+                yield block, rate
+        except soundfile.LibsndfileError as error:
+            raise UnusableClip("unreadable file", f"{source} ({error.error_string})") from None
+
+
+def _track_blocks(
+    source: Media, start_s: float, seconds: float | None
+) -> Iterator[tuple[Audio, int]]:
     with open_media(source) as container:
         if not container.streams.audio:
             raise UnusableClip("no audio track", source)
         stream = container.streams.audio[0]
-        to_float = av.AudioResampler("fltp")
-        pieces, count, rate = [], 0, stream.rate or SAMPLE_RATE
+        rate, position = stream.rate or SAMPLE_RATE, 0
         first = round(start_s * rate)
-        last = None if seconds is None else first + round(seconds * rate)
-        for frame in container.decode(stream):
-            pieces += [piece.to_ndarray().T for piece in to_float.resample(frame)]
-            count += frame.samples
-            if last is not None and count >= last:
-                break
-    channels = np.concatenate(pieces) if pieces else np.zeros((0, 1))
-    return channels[first:last].astype(np.float32, copy=False), rate
+        last = sys.maxsize if seconds is None else first + round(seconds * rate)
+        to_blocks = av.AudioResampler("fltp", rate=rate, frame_size=BLOCK_SAMPLES)
+        for frame in itertools.chain(container.decode(stream), [None]):
+            for block in to_blocks.resample(frame):
+                channels: Any = block.to_ndarray().T
+                yield channels[max(0, first - position) : last - position], rate
+                position += block.samples
+                if position >= last:
+                    return

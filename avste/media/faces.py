@@ -68,7 +68,9 @@ class FaceTracker:
         if following and self.box is not None:
             landmarks = self._landmarks(image, self.box)
             box = np.append(_centre(landmarks) + self.offset, self.box[2])
-            likeness = cv2.matchTemplate(_thumbnail(image, box), self.thumbnail, cv2.TM_CCOEFF_NORMED)
+            likeness = cv2.matchTemplate(
+                _thumbnail(image, box), self.thumbnail, cv2.TM_CCOEFF_NORMED
+            )
             if likeness[0, 0] >= MIN_LIKENESS:
                 self.box = box
                 return landmarks
@@ -100,7 +102,9 @@ class FaceTracker:
 
     def _search(self, image: Image, scale: float) -> list[Box]:
         size = (max(1, round(image.shape[1] * scale)), max(1, round(image.shape[0] * scale)))
-        scaled = cv2.resize(image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR)
+        scaled = cv2.resize(
+            image, size, interpolation=cv2.INTER_AREA if scale < 1 else cv2.INTER_LINEAR
+        )
         found = self.detector(scaled)
         return [np.array([r.dcenter().x, r.dcenter().y, r.width()]) / scale for r in found]
 

@@ -2,14 +2,13 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from avste.media.faces import FaceTracker, Landmarks
-from avste.media.video import Image, Mouths, frame_size, read_frames, read_mouths
+from avste.media.video import Image, frame_size, read_crops, read_frames
 from avste.rates import MOUTH_PIXELS
 
 WINDOW_FRAMES = 12
@@ -24,41 +23,44 @@ MEAN_FACE = np.array(
 Found = tuple[Image, Landmarks] | None
 
 
-def load_mouths(
+def find_mouths(
     path: Path,
     smoothing: str = "past",
     landmark_model: Path | None = None,
     own_audio: bool = True,
     start_s: float = 0,
-    frames: int | None = None,
-) -> Mouths:
+) -> Iterator[Image | None]:
     """The mouths of any video: a 96x96 one as it is, and any other cropped from its face."""
     if frame_size(path) == (MOUTH_PIXELS, MOUTH_PIXELS):
-        return read_mouths(path, own_audio, start_s, frames)
-    images = islice(read_frames(path, start_s, own_audio), frames)
-    return Mouths.collect(list(crop_mouths(images, FaceTracker(landmark_model), smoothing)))
+        yield from read_crops(path, start_s, own_audio)
+        return
+    cropper = MouthCropper(FaceTracker(landmark_model), smoothing)
+    for image in read_frames(path, start_s, own_audio):
+        yield from cropper.push(image)
+    yield from cropper.flush()
 
 
-def crop_mouths(
-    images: Iterable[Image | None], tracker: FaceTracker, smoothing: str = "past"
-) -> Iterator[Image | None]:
+class MouthCropper:
     """A crop for each 25 fps frame, or None where it has no face.
 
     The head's pose is averaged over 12 frames: with `past` those up to this one, so that each crop
     comes out at once; with `future` those from it on, as in AV-HuBERT, which is 440 ms late.
     """
-    window: deque[Found] = deque(maxlen=WINDOW_FRAMES)
-    for image in images:
-        landmarks = None if image is None else tracker.find(image)
-        found = None if image is None or landmarks is None else (image, landmarks)
-        window.append(found)
-        if smoothing == "past":
-            yield _crop(found, window)
-        elif len(window) == WINDOW_FRAMES:
-            yield _crop(window[0], window)
-    if smoothing != "past":
-        for found in list(window)[1 if len(window) == WINDOW_FRAMES else 0 :]:
-            yield _crop(found, window)
+
+    def __init__(self, tracker: FaceTracker, smoothing: str = "past") -> None:
+        self.tracker, self.waits = tracker, smoothing == "future"
+        self.window: deque[Found] = deque(maxlen=WINDOW_FRAMES)
+
+    def push(self, image: Image | None) -> list[Image | None]:
+        landmarks = None if image is None else self.tracker.find(image)
+        self.window.append(None if image is None or landmarks is None else (image, landmarks))
+        if not self.waits:
+            return [_crop(self.window[-1], self.window)]
+        return [_crop(self.window[0], self.window)] if len(self.window) == WINDOW_FRAMES else []
+
+    def flush(self) -> list[Image | None]:
+        waiting = list(self.window)[1 - WINDOW_FRAMES :] if self.waits else []
+        return [_crop(found, self.window) for found in waiting]
 
 
 def _crop(found: Found, window: Iterable[Found]) -> Image | None:

@@ -1,13 +1,15 @@
 """Video files in and out. In memory, video is grey uint8 at 25 frames a second."""
 
-from collections.abc import Iterator
+import functools
+import math
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
+import cv2
 import numpy as np
-from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
@@ -21,7 +23,7 @@ Image = NDArray[np.uint8]
 VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".avi")
 MAX_PIXELS = 8192 * 4320
 MAX_HOLD_S = 0.5  # a picture that is not replaced within this time counts as missing after it
-MAX_SECONDS = 6 * 3600
+MAX_SECONDS = 24 * 3600
 BLACK_LEVEL = 8  # compression leaves a black frame no brighter than this
 
 
@@ -30,7 +32,8 @@ class Mouths(NamedTuple):
     present: NDArray[np.bool_]  # [frames]
 
     @classmethod
-    def collect(cls, crops: list[Image | None]) -> "Mouths":
+    def collect(cls, crops: Iterable[Image | None]) -> "Mouths":
+        crops = list(crops)
         blank = np.zeros((MOUTH_PIXELS, MOUTH_PIXELS), np.uint8)
         frames = np.array([blank if crop is None else crop for crop in crops], np.uint8)
         present = np.array([crop is not None for crop in crops], bool)
@@ -45,58 +48,78 @@ class Mouths(NamedTuple):
         return Mouths(frames, np.pad(self.present, (0, extra)))
 
 
+class FrameClock:
+    """Turns pictures at any times into one for each 40 ms: the nearest, or None if there is none.
+
+    A picture is taken at most 20 ms early, so a slot is settled by the first picture after it.
+    """
+
+    def __init__(self) -> None:
+        self.slot = 0
+        self.held: Callable[[], Image | None] = lambda: None
+        self.held_s, self.interval_s = -math.inf, 0.0
+
+    def add(self, time_s: float, picture: Callable[[], Image]) -> Iterator[Image | None]:
+        """The slots that are now settled. `picture` is called only if a slot shows it."""
+        if time_s > self.held_s:
+            self.interval_s = (
+                min(time_s - self.held_s, MAX_HOLD_S) if self.held_s > -math.inf else 1 / FPS
+            )
+            yield from self._until(max((self.held_s + time_s) / 2, time_s - 0.5 / FPS))
+            self.held, self.held_s = functools.cache(picture), time_s
+
+    def close(self) -> Iterator[Image | None]:
+        """The slots of the last picture, which lasts as long as the one before it."""
+        return self._until(self.held_s + self.interval_s - 0.5 / FPS)
+
+    def _until(self, time_s: float) -> Iterator[Image | None]:
+        while self.slot / FPS < time_s - 1e-6:
+            age_s, self.slot = self.slot / FPS - self.held_s, self.slot + 1
+            yield self.held() if age_s < MAX_HOLD_S else None
+
+
 def read_frames(
     path: str | Path, start_s: float = 0, own_audio: bool = False
 ) -> Iterator[Image | None]:
-    """The nearest picture, upright, for each 40 ms from `start_s`; None where there is none.
+    """A grey, upright picture for each 40 ms from `start_s`; None where there is none.
 
     Time starts with the picture or, with `own_audio`, with the file's sound track.
     """
     with open_media(path) as container:
-        reformatter, slot = VideoReformatter(), 0
-        for frame, shown_s, until_s in _timeline(container, path, start_s, own_audio):
-            if until_s > MAX_SECONDS:
-                raise UnusableClip(f"longer than {MAX_SECONDS // 3600} hours", path)
-            image = None
-            while slot / FPS < until_s - 1e-6:
-                if not -0.5 / FPS <= slot / FPS - shown_s + 1e-6 < MAX_HOLD_S:
-                    yield None
-                else:
-                    if image is None:
-                        grey = reformatter.reformat(frame, format="gray", threads=1).to_ndarray()
-                        image = np.ascontiguousarray(np.rot90(grey, round(frame.rotation / 90)))
-                    yield image
-                slot += 1
+        if not container.streams.video:
+            raise UnusableClip("no video track", path)
+        stream = container.streams.video[0]
+        pixels = stream.codec_context.width * stream.codec_context.height
+        if pixels > MAX_PIXELS:
+            raise UnusableClip("frames larger than 8K", path)
+        if pixels <= MOUTH_PIXELS**2:
+            stream.codec_context.thread_count = 1  # starting threads takes longer than decoding
+        timed = container.streams.audio[0] if own_audio and container.streams.audio else stream
+        origin_s = start_s + float((timed.start_time or 0) * (timed.time_base or 0))
+        if start_s:
+            container.seek(int(origin_s * av.time_base))
+
+        clock, reformatter = FrameClock(), VideoReformatter()
+        interval_s = 1 / float(stream.guessed_rate or FPS)
+        time_s = -interval_s
+        for frame in container.decode(stream):
+            time_s = time_s + interval_s if frame.time is None else frame.time - origin_s
+            if time_s > MAX_SECONDS:
+                raise UnusableClip("timestamps beyond 24 hours", path)
+            yield from clock.add(time_s, functools.partial(_picture, frame, reformatter))
+        yield from clock.close()
 
 
-def _timeline(
-    container: InputContainer, path: str | Path, start_s: float, own_audio: bool
-) -> Iterator[tuple[av.VideoFrame, float, float]]:
-    """Each frame, its time, and the time at which the next one takes over."""
-    if not container.streams.video:
-        raise UnusableClip("no video track", path)
-    stream = container.streams.video[0]
-    pixels = stream.codec_context.width * stream.codec_context.height
-    if pixels > MAX_PIXELS:
-        raise UnusableClip("frames larger than 8K", path)
-    if pixels <= MOUTH_PIXELS**2:
-        stream.codec_context.thread_count = 1  # starting threads takes longer than decoding
-    clock = container.streams.audio[0] if own_audio and container.streams.audio else stream
-    origin_s = start_s + float((clock.start_time or 0) * (clock.time_base or 0))
-    if start_s:
-        container.seek(int(origin_s * av.time_base))
+def _picture(frame: av.VideoFrame, reformatter: VideoReformatter) -> Image:
+    # Faces go through RGB, so that a file and a camera showing the same give the same.
+    colours = "gray" if frame.width * frame.height <= MOUTH_PIXELS**2 else "rgb24"
+    image: Any = reformatter.reformat(frame, format=colours, threads=1).to_ndarray()
+    return np.ascontiguousarray(np.rot90(to_grey(image), round(frame.rotation / 90)))
 
-    step_s = 1 / float(stream.guessed_rate or FPS)
-    held, held_s = None, -step_s
-    for frame in container.decode(stream):
-        time_s = held_s + step_s if frame.time is None else frame.time - origin_s
-        if held is not None:
-            # Up to half a slot early, and never more, so that a camera can be followed live.
-            yield held, held_s, max((held_s + time_s) / 2, time_s - 0.5 / FPS)
-        held, held_s = frame, time_s
-    if held is None:
-        raise UnusableClip("empty video", path)
-    yield held, held_s, held_s + step_s - 0.5 / FPS
+
+def to_grey(image: Image) -> Image:
+    """From `[height, width, 3]` in RGB order, unless it is grey already."""
+    return image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
 
 
 def frame_size(path: str | Path) -> tuple[int, int]:
@@ -107,18 +130,24 @@ def frame_size(path: str | Path) -> tuple[int, int]:
     return image.shape[0], image.shape[1]
 
 
-def read_mouths(
-    path: str | Path, own_audio: bool = False, start_s: float = 0, frames: int | None = None
-) -> Mouths:
-    """A video that is already cropped to the mouth. All-black frames are missing ones."""
-    crops = []
-    for image in islice(read_frames(path, start_s, own_audio), frames):
+def read_crops(
+    path: str | Path, start_s: float = 0, own_audio: bool = False
+) -> Iterator[Image | None]:
+    """The frames of a video that is already cropped to the mouth. Black ones are missing ones."""
+    for image in read_frames(path, start_s, own_audio):
         if image is not None and image.shape != (MOUTH_PIXELS, MOUTH_PIXELS):
             size = f"{image.shape[1]}x{image.shape[0]}"
             raise UnusableClip("not a 96x96 mouth crop", f"{path} is {size}")
-        crops.append(image)
-    images, _ = Mouths.collect(crops)
-    return Mouths(images, images.max(axis=(1, 2), initial=0) > BLACK_LEVEL)
+        yield image if image is not None and image.max() > BLACK_LEVEL else None
+
+
+def read_mouths(
+    path: str | Path, own_audio: bool = False, start_s: float = 0, frames: int | None = None
+) -> Mouths:
+    mouths = Mouths.collect(islice(read_crops(path, start_s, own_audio), frames))
+    if not len(mouths.frames):
+        raise UnusableClip("empty video", path)
+    return mouths
 
 
 def write_mouths(path: Path, mouths: Mouths) -> None:

@@ -89,7 +89,9 @@ def initialise(network: Network, name: str | Path) -> None:
     config, weights = read(name)
     target = network.config
     if config.size != target.size:
-        changed = [key for key, value in vars(config.size).items() if value != vars(target.size)[key]]
+        changed = [
+            key for key, value in vars(config.size).items() if value != vars(target.size)[key]
+        ]
         raise InputError(
             f"{name} has {config.size}, and the model has {target.size}: set "
             + " ".join(f"size.{key}={vars(config.size)[key]}" for key in changed)
@@ -113,7 +115,9 @@ def initialise(network: Network, name: str | Path) -> None:
     )
     _check_fit(name, weights, expected)
     network.load_state_dict(weights, strict=False)
-    log.info("Took %d tensors from %s; new: %s", len(weights), name, ", ".join(sorted(fresh)) or "none")
+    log.info(
+        "Took %d tensors from %s; new: %s", len(weights), name, ", ".join(sorted(fresh)) or "none"
+    )
 
 
 def _is_trained(weights: fairseq.Weights) -> bool:

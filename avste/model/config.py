@@ -70,8 +70,12 @@ class ModelConfig:
         one_of("model.modalities", self.modalities, ["both", "audio", "video"])
         one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total", "readout"])
         at_least(0, "model.", lookahead_frames=self.lookahead_frames, past_frames=self.past_frames)
-        if self.lookahead_frames is None and (self.any_lookahead or self.lookahead_scope == "readout"):
-            raise InputError("an unbounded look-ahead needs lookahead_scope=layer any_lookahead=false")
+        if self.lookahead_frames is None and (
+            self.any_lookahead or self.lookahead_scope == "readout"
+        ):
+            raise InputError(
+                "an unbounded look-ahead needs lookahead_scope=layer any_lookahead=false"
+            )
         for part in self.without:
             one_of("model.without", part, AVSTE_PARTS if self.name == "avste" else [])
         if not (0 <= self.dropout < 1 and 0 <= self.layerdrop < 1):
@@ -82,5 +86,8 @@ class ModelConfig:
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
-        parts = {"size": Size(**values["size"]), "fusion": FusionConfig(**values["fusion"])}
+        parts: dict[str, Any] = {
+            "size": Size(**values["size"]),
+            "fusion": FusionConfig(**values["fusion"]),
+        }
         return cls(**values | parts)

@@ -18,7 +18,8 @@ class PositionConv(nn.Module):
 
     def __init__(self, size: Size, centred: bool) -> None:
         super().__init__()
-        taps, self.groups = size.position_kernel, size.position_groups
+        taps = self.taps = size.position_kernel
+        self.groups = size.position_groups
         self.future_frames = (taps - 1) // 2 if centred else 0
         shape = (size.width, size.width // self.groups, taps)
         self.weight_v = nn.Parameter(torch.randn(shape) * (4 / (taps * size.width)) ** 0.5)
@@ -26,14 +27,20 @@ class PositionConv(nn.Module):
         self.bias = nn.Parameter(torch.zeros(size.width))
 
     def forward(self, x: Tensor, state: State) -> Tensor:
-        if (self, "kernel") not in state.memory:  # once per stream: 8M values at Large
-            norms = self.weight_v.square().sum((0, 1), keepdim=True).sqrt()
-            kernel = (self.weight_v * (self.weight_g / norms))[:, :, None]
-            state.memory[self, "kernel"] = kernel.contiguous(memory_format=torch.channels_last)
-        taps, future = self.weight_v.shape[2], self.future_frames
-        context = state.windows(self, x, taps, left=taps - 1 - future, right=future)
-        y = F.gelu(convolve(context, state.memory[self, "kernel"], self.bias, groups=self.groups))
+        context = state.windows(
+            self, x, self.taps, left=self.taps - 1 - self.future_frames, right=self.future_frames
+        )
+        y = F.gelu(self.convolve(context))
         return state.take((self, "residual"), x, y.shape[1]) + y
+
+    def kernel(self) -> Tensor:
+        """`[width, width / groups, 1, taps]`."""
+        norms = self.weight_v.square().sum((0, 1), keepdim=True).sqrt()
+        kernel = (self.weight_v * (self.weight_g / norms))[:, :, None]
+        return kernel.contiguous(memory_format=torch.channels_last)
+
+    def convolve(self, context: Tensor) -> Tensor:
+        return convolve(context, self.kernel(), self.bias, groups=self.groups)
 
 
 class Layer(nn.Module):
@@ -98,7 +105,11 @@ class Encoder(nn.Module):
         return layers + self.position.future_frames + self.video.future_frames
 
     def forward(
-        self, inputs: Inputs, state: State, lookahead_frames: int | None, extra: Tensor | None = None
+        self,
+        inputs: Inputs,
+        state: State,
+        lookahead_frames: int | None,
+        extra: Tensor | None = None,
     ) -> Tensor:
         """`[batch, frames, width]`. `extra`, of the same form, is added to the joined input."""
         heard = self.audio(self.filterbank(inputs.audio, inputs.samples, state)).float()
@@ -118,7 +129,9 @@ class Encoder(nn.Module):
         dropped = [False] * len(self.layers)
         if self.training:
             dropped = (torch.rand(len(self.layers)) < self.config.layerdrop).tolist()
-        for layer, reach, skip in zip(self.layers, self.reaches(lookahead_frames), dropped, strict=True):
+        for layer, reach, skip in zip(
+            self.layers, self.reaches(lookahead_frames), dropped, strict=True
+        ):
             if skip:
                 continue
             if self.recompute and self.training:

@@ -89,10 +89,14 @@ def read(path: Path) -> tuple[ModelConfig, Weights]:
     saved = _unpickle(path)
     if not isinstance(saved, dict) or not isinstance(saved.get("model"), dict):
         raise InputError(f"{path} is neither an AV-HuBERT nor an AV-STE checkpoint")
-    settings = _plain(saved.get("cfg") or {}).get("model") or _plain(saved.get("args") or {})
+    stored = _plain(saved.get("cfg"))
+    settings = stored.get("model") if isinstance(stored, dict) else _plain(saved.get("args"))
+    settings = settings if isinstance(settings, dict) else {}
     try:
         weights = _reshape(_rename(saved["model"], path))
         size = _size(weights)
+    except (AttributeError, IndexError, TypeError, ZeroDivisionError):
+        raise InputError(f"{path} holds tensors of unexpected kinds or shapes") from None
     except KeyError as missing:
         raise InputError(f"{path} lacks the tensor that becomes {missing}") from None
     if settings.get("_name") == "av_hubert" and settings.get("layer_norm_first") is False:
@@ -126,7 +130,13 @@ def _unpickle(path: Path) -> object:
         # Mapped, so that the optimiser's state, two thirds of a file, is never read.
         with torch.serialization.safe_globals(_stand_ins(path)):
             return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except (RuntimeError, ValueError, EOFError, pickle.UnpicklingError, zipfile.BadZipFile) as error:
+    except (
+        RuntimeError,
+        ValueError,
+        EOFError,
+        pickle.UnpicklingError,
+        zipfile.BadZipFile,
+    ) as error:
         raise InputError(f"{path} is damaged, or holds more than weights and settings") from error
 
 

@@ -37,8 +37,8 @@ class Filterbank(nn.Module):
 
         `samples` `[batch]` gives the true lengths in a padded batch.
         """
-        seen = state.advance((self, "samples"), audio.shape[1]) + audio.shape[1]
-        end = seen if samples is None else samples[:, None, None]
+        held = state.memory[self].shape[1] - 1 if self in state.memory else 0
+        end = held + audio.shape[1] if samples is None else samples[:, None, None]
         size = ROW_SAMPLES + 1  # pre-emphasis needs the sample before a row
         audio = state.windows(self, audio, size, SAMPLES_PER_FRAME, left=1, right=ROW_SAMPLES - 1)
         if not audio.shape[1]:
@@ -49,8 +49,7 @@ class Filterbank(nn.Module):
         audio = (audio * 32768).round()
         emphasised = audio[:, 1:] - PRE_EMPHASIS * audio[:, :-1]
         frames = emphasised.unfold(1, WINDOW, HOP)
-        first = state.advance((self, "frames"), frames.shape[1])
-        starts = HOP * torch.arange(first, first + frames.shape[1], device=audio.device)[:, None]
+        starts = HOP * torch.arange(frames.shape[1], device=audio.device)[:, None]
         frames = frames * (starts + torch.arange(WINDOW, device=audio.device) < end)
 
         with torch.autocast(audio.device.type, enabled=False):
@@ -58,5 +57,6 @@ class Filterbank(nn.Module):
             power = (spectrum.real.square() + spectrum.imag.square()) / FFT_SIZE
             energies = F.linear(power, self.triangles).clamp(min=2.0**-52).log()
         # AV-HuBERT stops at the first frame that reaches the end, and fills the row with zeros.
-        energies = energies * ((starts == 0) | (starts + WINDOW - HOP < end))
+        opening = (starts == 0) & state.first((self, "row"))
+        energies = energies * (opening | (starts + WINDOW - HOP < end))
         return F.layer_norm(energies.reshape(len(audio), -1, FEATURES), (FEATURES,))

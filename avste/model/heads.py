@@ -49,7 +49,9 @@ class TokenHead(nn.Linear):
 
     def codes(self, outputs: Outputs, codebooks: Tensor, acoustic: bool) -> Tensor:
         """`[batch, tokens, 8]`."""
-        return torch.cat([outputs.logits.argmax(-1, keepdim=True), outputs.heard_codes[..., 1:]], -1)
+        return torch.cat(
+            [outputs.logits.argmax(-1, keepdim=True), outputs.heard_codes[..., 1:]], -1
+        )
 
     def loss(self, outputs: Outputs, clean: Tensor, codebooks: Tensor, smoothing: float) -> Tensor:
         """`[batch, tokens]` against the clean codes `[batch, tokens, 8]`."""
@@ -95,7 +97,9 @@ class RestoringHead(nn.Module):
 
         sure = guess.detach()
         evidence = [sure.gather(-1, token), sure.amax(-1, keepdim=True), mimi_logits.amax(-1, True)]
-        keep, restore = self.gates(torch.cat([x, torch.cat(evidence, -1) / 4], -1)).float().unbind(-1)
+        keep, restore = (
+            self.gates(torch.cat([x, torch.cat(evidence, -1) / 4], -1)).float().unbind(-1)
+        )
         logits, kept = sure, keep.detach()[..., None]
         if self.config.has("keep_gate"):
             others = sure.scatter(-1, token, -torch.inf).log_softmax(-1)
@@ -135,4 +139,6 @@ class RestoringHead(nn.Module):
 
 
 def _feed_forward(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
-    return nn.Sequential(nn.Linear(inputs, hidden), nn.GELU(), Dropout(dropout), nn.Linear(hidden, outputs))
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.GELU(), Dropout(dropout), nn.Linear(hidden, outputs)
+    )

@@ -29,7 +29,9 @@ class Heard:
     codebooks: Tensor  # [8, 2048, 256]; Mimi's, and so no part of a checkpoint
 
     @classmethod
-    def of(cls, codes: Tensor, latent: Tensor, codebooks: Tensor, kind: str, state: State) -> "Heard":
+    def of(
+        cls, codes: Tensor, latent: Tensor, codebooks: Tensor, kind: str, state: State
+    ) -> "Heard":
         return cls(codes, latent, token_logits(kind, latent, codebooks[0], state), codebooks)
 
 

@@ -10,7 +10,7 @@ from avste.model.filterbank import OVERHANG_MS
 from avste.model.fusion import build_fusion
 from avste.model.heads import MIMI_FEATURES, RestoringHead, TokenHead, mimi_features
 from avste.model.inputs import Heard, Inputs, Outputs
-from avste.rates import FRAME_MS, FRAMES_PER_TOKEN, RESAMPLER_MS, TOKEN_MS
+from avste.rates import FRAME_MS, FRAMES_PER_TOKEN, RESAMPLER_MS
 from avste.streaming import State, convolve
 
 
@@ -55,6 +55,11 @@ class Network(nn.Module):
         return self.downsample.weight.device
 
     @property
+    def future_frames(self) -> float:
+        """How many frames past its own two a token waits for."""
+        return self._future_frames(self.lookahead_frames)
+
+    @property
     def lookahead_ms(self) -> float:
         """How far past the end of its own 80 ms a token can depend on microphone or camera."""
         return self._lookahead_ms(self.lookahead_frames)
@@ -66,7 +71,9 @@ class Network(nn.Module):
         fitting = [frames for frames in choices if self._lookahead_ms(frames) <= limit_ms]
         if not fitting:
             offered = ", ".join(f"{self._lookahead_ms(frames):g}" for frames in choices)
-            raise InputError(f"this model cannot keep within {limit_ms:g} ms; it offers {offered} ms")
+            raise InputError(
+                f"this model cannot keep within {limit_ms:g} ms; it offers {offered} ms"
+            )
         self.lookahead_frames = fitting[-1]
 
     def forward(self, inputs: Inputs, state: State | None = None) -> Outputs:
@@ -88,6 +95,9 @@ class Network(nn.Module):
         x = self.listen(mimi_features(heard)).repeat_interleave(FRAMES_PER_TOKEN, dim=1)
         return state.windows(self.listen, x, size=1, left=1)
 
+    def _future_frames(self, frames: int | None) -> float:
+        own = self.encoder.future_frames(frames) + self.downsample.future_frames(frames)
+        return max(own, FRAMES_PER_TOKEN * self.fusion.future_tokens)
+
     def _lookahead_ms(self, frames: int | None) -> float:
-        future = self.encoder.future_frames(frames) + self.downsample.future_frames(frames)
-        return max(FRAME_MS * future + OVERHANG_MS, TOKEN_MS * self.fusion.future_tokens) + RESAMPLER_MS
+        return FRAME_MS * self._future_frames(frames) + OVERHANG_MS + RESAMPLER_MS

@@ -48,7 +48,10 @@ def write_report(runs: Sequence[Path], output: Path, title: str) -> Path:
 
     markdown = [f"# {escape_markdown(title)}\n"]
     for section in sections:
-        markdown += [f"## {escape_markdown(section.heading)}\n", f"{escape_markdown(section.method)}\n"]
+        markdown += [
+            f"## {escape_markdown(section.heading)}\n",
+            f"{escape_markdown(section.method)}\n",
+        ]
         for name, table in section.tables.items():
             markdown.append(table.markdown())
             write_text(output / f"{name}.csv", table.csv())
@@ -59,7 +62,9 @@ def write_report(runs: Sequence[Path], output: Path, title: str) -> Path:
                 partial.write_bytes(png)
     write_text(output / "report.md", "\n".join(markdown))
 
-    templates = jinja2.Environment(loader=jinja2.PackageLoader("avste.report", "."), autoescape=True)
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("avste.report", "."), autoescape=True
+    )
     templates.filters["embed"] = _embed
     templates.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     templates.tests["difference"] = lambda cell: isinstance(cell, Difference)
@@ -80,7 +85,9 @@ def _find(runs: Sequence[Path]) -> list[Results]:
 
 def _mixtures(results: Results) -> str:
     about, config = results.about, results.about["config"]
-    counts = {name: (s["min_clips"], s["max_clips"]) for name, s in config["noise"]["sources"].items()}
+    counts = {
+        name: (s["min_clips"], s["max_clips"]) for name, s in config["noise"]["sources"].items()
+    }
     used = [
         (source, counts.get(source), about["digests"].get(f"noise/{source}"))
         for source in tables.by_source(results)
@@ -110,7 +117,8 @@ def _section(group: list[Results], number: str) -> Section:
 
 def _method(results: Results) -> str:
     about, config = results.about, results.about["config"]
-    notes = [f"{len(results.ids)} clips, {len(about['skipped'])} skipped; seed {config['noise']['seed']}."]
+    clips, skipped = len(results.ids), len(about["skipped"])
+    notes = [f"{clips} clips, {skipped} skipped; seed {config['noise']['seed']}."]
     for source in tables.by_source(results).keys() - {CLEAN}:
         if f"noise/{source}" in about["digests"]:
             manifests = config["noise"]["sources"][source]
@@ -132,7 +140,12 @@ def _example(results: Results, example: dict[str, Any]) -> dict[str, Any]:
             media[role] = _embed(path.read_bytes(), MEDIA_TYPES[path.suffix])
     condition = str(Condition(example["source"], example["snr_db"]))
     trace = _png(figures.over_time(example))
-    return example | {"system": results.name, "condition": condition, "media": media, "trace": trace}
+    return example | {
+        "system": results.name,
+        "condition": condition,
+        "media": media,
+        "trace": trace,
+    }
 
 
 def _png(figure: Figure) -> bytes:

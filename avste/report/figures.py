@@ -79,7 +79,11 @@ def over_time(example: dict[str, Any]) -> Figure:
 
 
 def _band(
-    axes: Axes, x: Sequence[float], points: Sequence[Estimate], label: str, colour: str | None = None
+    axes: Axes,
+    x: Sequence[float],
+    points: Sequence[Estimate],
+    label: str,
+    colour: str | None = None,
 ) -> None:
     (line,) = axes.plot(x, [point.value for point in points], "o-", label=label, color=colour, ms=4)
     lows, highs = [point.low for point in points], [point.high for point in points]

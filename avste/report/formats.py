@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -14,7 +15,8 @@ class Difference(NamedTuple):
 
     def __str__(self) -> str:
         value, low, high = self.estimate
-        return f"{value:+.1f} [{low:+.1f}, {high:+.1f}]{'' if self.estimate.excludes_zero else ' n.s.'}"
+        verdict = "" if self.estimate.excludes_zero else " n.s."
+        return f"{value:+.1f} [{low:+.1f}, {high:+.1f}]{verdict}"
 
 
 Cell = str | Estimate | Difference
@@ -39,8 +41,11 @@ class Table:
     rows: list[list[Cell]] = field(default_factory=list)
     quoted: set[int] = field(default_factory=set)  # rows whose figures are the paper's
 
+    def _lines(self) -> list[Sequence[Cell]]:
+        return [self.header, *self.rows]
+
     def markdown(self) -> str:
-        lines = [[escape_markdown(str(cell)) for cell in row] for row in (self.header, *self.rows)]
+        lines = [[escape_markdown(str(cell)) for cell in row] for row in self._lines()]
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         padded = (" | ".join(map(str.ljust, line, widths)) for line in lines)
@@ -65,11 +70,13 @@ class Table:
         """Needs the booktabs package."""
         table = str.maketrans(LATEX_ESCAPES)
         header, *rows = (
-            " & ".join(str(cell).translate(table) for cell in row) + r" \\"
-            for row in (self.header, *self.rows)
+            " & ".join(str(cell).translate(table) for cell in row) + r" \\" for row in self._lines()
         )
         columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        lines = [r"\begin{table*}\centering\scriptsize", rf"\caption{{{self.title.translate(table)}}}"]
+        lines = [
+            r"\begin{table*}\centering\scriptsize",
+            rf"\caption{{{self.title.translate(table)}}}",
+        ]
         lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
         return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 

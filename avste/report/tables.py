@@ -43,7 +43,8 @@ def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) 
         columns = {CLEAN: clean, "mean": noisy} | {f"{c.snr_db:g}": [c] for c in noisy}
         for system in systems(group):
             cells: list[Cell] = [
-                estimate(system.counts(metric, columns[key])) if key in columns else "" for key in keys
+                estimate(system.counts(metric, columns[key])) if key in columns else ""
+                for key in keys
             ]
             table.rows.append([source, system.name, *cells])
             if with_paper and (row := published(system.results, system.key, metric, source)):
@@ -58,7 +59,9 @@ def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) 
 def summary_table(group: Sequence[Results], metric: str) -> Table:
     """The layout of the paper's Table 2: each source averaged over its SNRs."""
     columns = _summary_columns(group[0])
-    table = Table(f"{METRICS[metric]}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2)
+    table = Table(
+        f"{METRICS[metric]}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2
+    )
     for system in systems(group):
         lookahead_ms = 0 if system.key == MIMI else system.results.about["lookahead_ms"]
         lookahead = "unbounded" if lookahead_ms is None else f"{lookahead_ms:g} ms"

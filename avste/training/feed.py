@@ -50,11 +50,17 @@ class Plan:
         fixed = self.config.data.fixed_mixtures
         for epoch, slots in self.sampler.steps(first, self.total_steps):
             turn = (epoch % fixed if fixed else epoch) * self.speech_slots - corpus
-            yield epoch, [slot if slot < corpus else corpus + (turn + slot) % pieces for slot in slots]
+            yield (
+                epoch,
+                [slot if slot < corpus else corpus + (turn + slot) % pieces for slot in slots],
+            )
 
     def _corpus(self, split: str) -> list[Clip]:
         options, manifest = self.config.trainer, self.config.data.manifest(split)
-        limit, listed = min(options.max_clip_frames, options.batch_frames), self.reader.manifest(manifest)
+        limit, listed = (
+            min(options.max_clip_frames, options.batch_frames),
+            self.reader.manifest(manifest),
+        )
         clips = [clip for clip in listed if clip.frames <= limit]
         why = f"longer than {limit} frames (trainer.max_clip_frames and .batch_frames)"
         if not clips:
@@ -67,18 +73,25 @@ class Plan:
 
     def _speech(self, manifest: str, seconds: float) -> tuple[list[Clip], list[Clip]]:
         """Shuffled pieces for training, and pieces of other recordings for validation."""
-        random, recordings = generator("speech", self.config.noise.seed), self.reader.manifest(manifest)
+        random, recordings = (
+            generator("speech", self.config.noise.seed),
+            self.reader.manifest(manifest),
+        )
         order = [recordings[index] for index in random.permutation(len(recordings))]
         held = int(len(order) * SPEECH_VALID_SHARE)
         pieces = [piece for clip in order[held:] for piece in _cut(clip, seconds)]
         held_out = [piece for clip in order[:held] for piece in _cut(clip, seconds)]
-        return tuple([part[i] for i in random.permutation(len(part))] for part in (pieces, held_out))  # type: ignore[return-value]
+        return tuple(
+            [part[i] for i in random.permutation(len(part))] for part in (pieces, held_out)
+        )  # type: ignore[return-value]
 
 
 def _cut(clip: Clip, seconds: float) -> list[Clip]:
     seconds, start_s = min(seconds, clip.seconds), clip.start_s or 0
     return [
-        replace(clip, id=f"{clip.id}#{n}", start_s=start_s + n * seconds, seconds=seconds, words=None)
+        replace(
+            clip, id=f"{clip.id}#{n}", start_s=start_s + n * seconds, seconds=seconds, words=None
+        )
         for n in range(int(clip.seconds / seconds))
     ]
 
@@ -88,14 +101,18 @@ class Feed:
         self.config, self.cache, options = config, cache, config.trainer
         self.share = slice(accelerator.process_index, None, accelerator.num_processes)
         self.pin = accelerator.device.type == "cuda"
-        self.workers = default_workers(accelerator.device) if options.workers is None else options.workers
+        self.workers = (
+            default_workers(accelerator.device) if options.workers is None else options.workers
+        )
         self.reader = Reader(config.data.memory_mb)
         self.plan = Plan(config, self.reader)
         self.train = self._examples("train", self.plan.train, config.data.fixed_mixtures)
         self.valid = self._examples("valid", self.plan.valid, options.valid_mixtures)
 
     def training(self, first_step: int) -> Generator[Loaded]:
-        orders = (Order(indices[self.share], epoch) for epoch, indices in self.plan.steps(first_step))
+        orders = (
+            Order(indices[self.share], epoch) for epoch, indices in self.plan.steps(first_step)
+        )
         return self.train.load(orders, self.workers, self.pin)
 
     def validation(self) -> Iterator[Batch]:

@@ -68,7 +68,9 @@ class Loop:
         with ExitStack() as stack:
             if self.writes:
                 stack.enter_context(self.run.claim())
-                writer = SummaryWriter(self.run.folder / "tensorboard", purge_step=progress.step + 1)
+                writer = SummaryWriter(
+                    self.run.folder / "tensorboard", purge_step=progress.step + 1
+                )
                 self.board = stack.enter_context(writer)
             self.run_steps(stack.enter_context(_catching_signals()))
             if progress.step < self.feed.plan.total_steps:
@@ -88,7 +90,9 @@ class Loop:
     def run_steps(self, signalled: threading.Event) -> None:
         options, progress, total = self.config.trainer, self.progress, self.feed.plan.total_steps
         valid_every = options.valid_every_steps or self.feed.plan.sampler.steps_per_epoch
-        bar = tqdm(total=total, initial=progress.step, unit="step", disable=not self.writes, mininterval=1)
+        bar = tqdm(
+            total=total, initial=progress.step, unit="step", disable=not self.writes, mininterval=1
+        )
         saved_at = time.monotonic()
         started_at = saved_at - progress.seconds
         with bar, closing(self.feed.training(progress.step)) as feed:
@@ -139,7 +143,9 @@ class Loop:
         seen = clips * min(1, self.progress.step / self.feed.plan.sampler.steps_per_epoch)
         if len(skipped) > min(clips / 2, max(SKIPS_ALWAYS_ALLOWED, SKIPPED_SHARE_ALLOWED * seen)):
             first = next(iter(skipped.values()))
-            raise InputError(f"{len(skipped)} clips cannot be used, which is too many; first: {first}")
+            raise InputError(
+                f"{len(skipped)} clips cannot be used, which is too many; first: {first}"
+            )
 
     def save(self) -> None:
         if self.writes:

@@ -12,7 +12,15 @@ from filelock import FileLock, Timeout
 
 from avste.checks import differences
 from avste.errors import InputError
-from avste.files import PARTIAL_PREFIX, check_version, digest, holds_files, read_text, replacing, write_text
+from avste.files import (
+    PARTIAL_PREFIX,
+    check_version,
+    digest,
+    holds_files,
+    read_text,
+    replacing,
+    write_text,
+)
 from avste.model.checkpoint import RUN_CHECKPOINT
 from avste.training.config import OPERATIONAL, TrainConfig
 
@@ -100,7 +108,5 @@ class Run:
         paths = [data.train, data.valid, self._config.variety.speech]
         paths += [s.manifest(split) for s in sources if s.share for split in ("train", "valid")]
         return {
-            path: digest(path)
-            for path in dict.fromkeys(paths)
-            if path and Path(path).is_file()
+            path: digest(path) for path in dict.fromkeys(paths) if path and Path(path).is_file()
         }

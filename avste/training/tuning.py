@@ -28,4 +28,6 @@ def apply(network: Network, config: TrainerConfig, device: torch.device) -> None
 
 
 def _can_compile(device: torch.device) -> bool:
-    return device.type == "cuda" and bool(importlib.util.find_spec("triton") and shutil.which("gcc"))
+    return device.type == "cuda" and bool(
+        importlib.util.find_spec("triton") and shutil.which("gcc")
+    )

@@ -13,7 +13,7 @@ LIBRISPEECH_NAME = re.compile(r"(\d+)-\d+-\d{4}")
 
 
 def tasks(job: Job) -> list[Task]:
-    texts = {}
+    texts: dict[tuple[Path, str], str] = {}
     for path in job.files("transcripts.tsv", ".trans.txt"):
         rows = (line.split(maxsplit=1) for line in read_text(path).splitlines())
         texts |= {(path.parent, row[0]): row[1].strip() for row in rows if len(row) == 2}

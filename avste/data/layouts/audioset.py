@@ -97,7 +97,9 @@ def _parquet_tasks(job: Job, shards: list[Path], speech: set[str]) -> list[Task]
     return [job.task(_shard, path, sorted(speech), sorted(tested)) for path in shards]
 
 
-def _shard(job: Job, path: Path, speech: list[str], tested: list[str]) -> Iterator[Kept | UnusableClip]:
+def _shard(
+    job: Job, path: Path, speech: list[str], tested: list[str]
+) -> Iterator[Kept | UnusableClip]:
     held_out = set() if _is_test(path) else set(tested)
     for batch in parquet.rows(path, ["video_id", "audio", "labels"]):
         id, audio, labels = (batch[name][0].as_py() for name in ("video_id", "audio", "labels"))

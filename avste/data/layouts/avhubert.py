@@ -34,15 +34,23 @@ def tasks(job: Job) -> list[Task]:
 
 
 def _clip(
-    job: Job, split: str, id: str, audio: Path, video: Path, text: str | None, words: list[Word] | None
+    job: Job,
+    split: str,
+    id: str,
+    audio: Path,
+    video: Path,
+    text: str | None,
+    words: list[Word] | None,
 ) -> Iterator[Kept]:
     # A clip's folder is its talk in LRS3, and its speaker in GRID.
-    yield Kept(split, job.adopt(id, audio, video, speaker=video.parent.name, text=text, words=words))
+    yield Kept(
+        split, job.adopt(id, audio, video, speaker=video.parent.name, text=text, words=words)
+    )
 
 
 def _read_list(path: Path) -> tuple[PurePosixPath, list[list[str]]]:
     """The root that the first line gives, and rows of id, video, audio, frames and samples."""
-    root, rows = PurePosixPath(), []
+    root, rows = PurePosixPath(), list[list[str]]()
     for number, row in read_table(path):
         row = [cell.replace("\\", "/") for cell in row]
         if len(row) == 1 and not rows:

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -14,7 +15,7 @@ from avste.data.mixing import SILENT_RMS, rms
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio, decode_audio, read_audio, write_audio
-from avste.media.mouths import load_mouths
+from avste.media.mouths import find_mouths
 from avste.media.resample import resample
 from avste.media.video import Mouths, read_mouths, write_mouths
 from avste.rates import FPS, SAMPLE_RATE, count_frames
@@ -71,7 +72,9 @@ class Job:
         write_audio(path, audio / max(1.0, float(abs(audio).max())), SAMPLE_RATE)
         return Clip(id=id, audio=str(path), seconds=len(audio) / SAMPLE_RATE, **fields)
 
-    def adopt(self, id: str, audio_path: Path, video_path: Path | None = None, **fields: Any) -> Clip:
+    def adopt(
+        self, id: str, audio_path: Path, video_path: Path | None = None, **fields: Any
+    ) -> Clip:
         """Check prepared files and list them where they lie. Only slow audio is converted."""
         decoded, rate = decode_audio(audio_path)
         audio = resample(decoded, rate, SAMPLE_RATE)
@@ -101,10 +104,8 @@ class Job:
             raise UnusableClip(f"longer than {MAX_CLIP_S // 60} minutes", video)
         check_audible(audio, audio_path or video)
         frames = count_frames(len(audio))
-        mouths = load_mouths(
-            video, self.smoothing, self.landmark_model, audio_path is None, start_s, frames
-        )
-        return self.store(id, audio, mouths.fit(frames), **fields)
+        crops = find_mouths(video, self.smoothing, self.landmark_model, audio_path is None, start_s)
+        return self.store(id, audio, Mouths.collect(islice(crops, frames)).fit(frames), **fields)
 
     def crop_words(
         self,
@@ -118,7 +119,9 @@ class Job:
     ) -> Kept | UnusableClip:
         """One clip out of a long recording. If it is unusable, the others still count."""
         start_s = round(span_s[0] * FPS) / FPS  # on a frame, so that sound and picture stay in step
-        spoken = [(round(a - start_s, 3), round(b - start_s, 3), text) for a, b, text in words if text]
+        spoken = [
+            (round(a - start_s, 3), round(b - start_s, 3), text) for a, b, text in words if text
+        ]
         fields = {"text": " ".join(word[2] for word in spoken) or None, "words": spoken or None}
         try:
             clip = self.crop(id, video, audio_path, start_s, span_s[1], speaker=speaker, **fields)

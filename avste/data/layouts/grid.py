@@ -20,7 +20,9 @@ def tasks(job: Job) -> list[Task]:
     splits = _listed_splits(job.splits) if job.splits else divide(list(videos))
     if not videos.keys() & splits.keys():
         raise InputError(f"{job.splits} lists none of the clips in {job.source}")
-    return [job.task(_clip, splits[id], id, videos.get(id), aligns.get(id)) for id in sorted(splits)]
+    return [
+        job.task(_clip, splits[id], id, videos.get(id), aligns.get(id)) for id in sorted(splits)
+    ]
 
 
 def _id(path: Path) -> str:
@@ -43,7 +45,9 @@ def _clip(job: Job, split: str, id: str, video: Path | None, align: Path | None)
 def _words(path: Path) -> list[Word]:
     try:
         rows = [line.split() for line in read_text(path).splitlines() if line.strip()]
-        words = [(int(start) / TICKS_PER_S, int(end) / TICKS_PER_S, word) for start, end, word in rows]
+        words = [
+            (int(start) / TICKS_PER_S, int(end) / TICKS_PER_S, word) for start, end, word in rows
+        ]
     except ValueError:
         raise UnusableClip("unreadable transcript", path) from None
     return [word for word in words if word[2].lower() not in SILENCES]

@@ -47,7 +47,9 @@ def _speech(path: Path) -> list[Word]:
     """Timed words where there is a transcript, and else the stretches of voice activity."""
     try:
         notes = json.loads(read_text(path))
-        spans = [span for segment in notes.get("metadata:transcript") or [] for span in _words(segment)]
+        spans = [
+            span for segment in notes.get("metadata:transcript") or [] for span in _words(segment)
+        ]
         spans = spans or [(s["start"], s["end"], "") for s in notes.get("metadata:vad") or []]
         return sorted((float(start), float(end), text) for start, end, text in spans)
     except FileNotFoundError:

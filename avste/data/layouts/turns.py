@@ -7,7 +7,7 @@ from avste.data.manifest import Word
 
 
 def cut_at_pauses(words: Sequence[Word], pause_s: float, max_s: float) -> list[list[Word]]:
-    """Runs of words between pauses longer than `pause_s`. One over `max_s` is cut at its longest."""
+    """Runs of words between pauses over `pause_s`. A run over `max_s` is cut at its longest."""
     if not words:
         return []
     gaps = [after[0] - before[1] for before, after in pairwise(words)]

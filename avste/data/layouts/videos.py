@@ -21,7 +21,9 @@ def tasks(job: Job) -> list[Task]:
     for path in videos:
         split, speaker = place(id := job.name(path))
         beside = audio.get(path.with_suffix(""))
-        found.append(job.task(_clip, drawn.get(id, split), path, beside, speaker, text_beside(path)))
+        found.append(
+            job.task(_clip, drawn.get(id, split), path, beside, speaker, text_beside(path))
+        )
     return found
 
 

@@ -1,0 +1,149 @@
+"""Streams, many in a batch or one alone."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor
+
+from avste.arrays import Array, as_audio, as_mouths, as_sample_rate
+from avste.errors import InputError
+from avste.live.engine import Engine, Enhanced
+from avste.live.intake import Intake
+from avste.media.audio import Audio
+from avste.media.video import Mouths
+from avste.streaming import State
+
+VIDEO_WAIT_MS = 400
+PIECE_STEPS = 100  # longer input runs in pieces, so that activations stay small
+NO_AUDIO = np.zeros(0, np.float32)
+
+
+class Group(NamedTuple):
+    """Streams that stepped together last time. Their state stays joined for as long as they do."""
+
+    names: tuple[Hashable, ...]
+    state: State
+
+
+class StreamBatch:
+    """Streams that share the model's passes. They join, pause and leave independently."""
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._intakes: dict[Hashable, Intake] = {}
+        self._groups: list[Group] = []
+
+    def join(self, name: Hashable, sample_rate: int, video_wait_ms: float = VIDEO_WAIT_MS) -> None:
+        """Start a stream. A frame that lags its audio by more than `video_wait_ms` is given up."""
+        if name in self._intakes:
+            raise InputError(f"a stream called {name!r} is already running")
+        future = self._engine.network.future_frames
+        self._intakes[name] = Intake(as_sample_rate(sample_rate), future, video_wait_ms)
+        self._groups.append(Group((name,), State()))
+
+    def push(self, pieces: Mapping[Any, tuple[Any, ...]]) -> dict[Any, Enhanced]:
+        """For some streams, `(audio, mouth)` or `(audio, mouth, present)`: what is now final."""
+        checked = {name: self._check(name, *piece) for name, piece in pieces.items()}
+        for name, (audio, mouths) in checked.items():  # only now, so that a refusal changes nothing
+            self._intakes[name].add(audio, mouths)
+        done: dict[Hashable, list[Enhanced]] = {name: [] for name in pieces}
+        while steps := {name: n for name in pieces if (n := self._intakes[name].steps)}:
+            self._advance(set(steps), min(PIECE_STEPS, *steps.values()), done)
+        return {
+            name: Enhanced.join(parts, self._engine.mimi.device) for name, parts in done.items()
+        }
+
+    def leave(
+        self,
+        name: Hashable,
+        audio: Array = NO_AUDIO,
+        mouth: Array | None = None,
+        present: Array | None = None,
+    ) -> Enhanced:
+        """End a stream, after an optional last piece, and return all that it still owes."""
+        last = self._check(name, audio, mouth, present)
+        intake = self._intakes[name]
+        done: list[Enhanced] = []
+        intake.add(*last, final=True)
+        while intake.steps > PIECE_STEPS:
+            self._advance({name}, PIECE_STEPS, {name: done})
+        (group,) = self._detach({name})
+        del self._intakes[name]
+        if intake.samples:
+            group.state.final = True
+            done += self._engine.run([intake.take_rest()], group.state)
+        return Enhanced.join(done, self._engine.mimi.device)
+
+    def _check(
+        self, name: Hashable, audio: Array, mouth: Array | None = None, present: Array | None = None
+    ) -> tuple[Audio, Mouths | None]:
+        if name not in self._intakes:
+            raise InputError("this stream has ended, or has not been started")
+        intake, samples = self._intakes[name], as_audio(audio)
+        self._engine.check_length(intake.seconds + len(samples) / intake.sample_rate)
+        return samples, None if mouth is None else as_mouths(mouth, present)
+
+    def _advance(
+        self, names: set[Hashable], steps: int, done: dict[Hashable, list[Enhanced]]
+    ) -> None:
+        """Step these streams, in as few passes as the shapes of their states allow."""
+        groups, alike = self._detach(names), defaultdict(list)
+        for group in groups:
+            alike[group.state.layout if len(groups) > 1 else None].append(group)
+        for parts in alike.values():
+            group = parts[0]
+            if len(parts) > 1:
+                members = tuple(name for part in parts for name in part.names)
+                group = Group(members, State.merge([part.state for part in parts]))
+            pieces = [self._intakes[name].take(steps) for name in group.names]
+            self._groups.append(group)
+            for name, enhanced in zip(
+                group.names, self._engine.run(pieces, group.state), strict=True
+            ):
+                done[name].append(enhanced)
+
+    def _detach(self, names: set[Hashable]) -> list[Group]:
+        """Take out the groups of these streams, splitting those that also hold others."""
+        sides: dict[bool, list[Group]] = {True: [], False: []}
+        for group in self._groups:
+            for wanted, side in sides.items():
+                rows = [row for row, name in enumerate(group.names) if (name in names) == wanted]
+                if len(rows) == len(group.names):
+                    side.append(group)
+                elif rows:
+                    side.append(
+                        Group(tuple(group.names[r] for r in rows), group.state.select(rows))
+                    )
+        self._groups = sides[False]
+        return sides[True]
+
+
+class Stream:
+    """Takes audio and mouths in pieces of any size, and returns tokens once they are final."""
+
+    def __init__(self, engine: Engine, sample_rate: int, video_wait_ms: float) -> None:
+        self._batch = StreamBatch(engine)
+        self._batch.join(0, sample_rate, video_wait_ms)
+
+    def push(
+        self, audio: Array, mouth: Array | None = None, present: Array | None = None
+    ) -> Tensor:
+        """The codes `[8, tokens]` that are now final.
+
+        A `mouth` of None says that this audio has no video; an empty array, that it is yet to come.
+        """
+        return self.push_with_confidence(audio, mouth, present).codes
+
+    def flush(self) -> Tensor:
+        """End the stream, and return the codes that were still waiting for their future."""
+        return self.flush_with_confidence().codes
+
+    def push_with_confidence(
+        self, audio: Array, mouth: Array | None = None, present: Array | None = None
+    ) -> Enhanced:
+        return self._batch.push({0: (audio, mouth, present)})[0]
+
+    def flush_with_confidence(self) -> Enhanced:
+        return self._batch.leave(0)

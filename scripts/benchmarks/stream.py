@@ -1,0 +1,122 @@
+"""Live steps, tuned and plain. The model's weights are random, with the real shapes."""
+
+import copy
+from argparse import Namespace
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+
+from avste.cli.settings import settings
+from avste.enhancer import Enhancer
+from avste.hardware import DTYPES, pick_device
+from avste.media.resample import resample
+from avste.model.frozen import freeze
+from avste.model.inputs import Heard, Inputs
+from avste.model.network import Network
+from avste.rates import (
+    CODEBOOKS,
+    FRAMES_PER_TOKEN,
+    LATENT_WIDTH,
+    MIMI_SAMPLE_RATE,
+    MOUTH_PIXELS,
+    SAMPLE_RATE,
+    SAMPLES_PER_TOKEN,
+    TOKEN_MS,
+)
+from avste.streaming import State
+from avste.training.config import TrainConfig
+from benchmarks import measure
+
+FULL_PAST_STEPS = 130  # past Mimi's window of 10 s
+WARMUP_STEPS = 5
+
+
+def run(arguments: Namespace) -> dict[str, Any]:
+    device = pick_device(arguments.device)
+    tuned = measure.alone(_tuned, arguments.overrides, device, arguments.steps or 300)
+    baseline = measure.alone(_baseline, arguments.overrides, device, arguments.steps or 30)
+    speedup = baseline["median_ms"] / tuned["bf16"]["median_ms"]
+    return {"machine": measure.machine(device), **tuned, "baseline": baseline, "speedup": speedup}
+
+
+def _network(overrides: list[str], device: torch.device) -> Network:
+    config = settings(TrainConfig, "train", ["output=none", *overrides])
+    return Network(config.model).to(device).eval()
+
+
+def _piece(tokens: int) -> tuple[Any, Any]:
+    random = np.random.default_rng(tokens)
+    shape = (tokens * FRAMES_PER_TOKEN, MOUTH_PIXELS, MOUTH_PIXELS)
+    audio = random.normal(0, 0.1, tokens * SAMPLES_PER_TOKEN).astype(np.float32)
+    return audio, random.integers(256, size=shape, dtype=np.uint8)
+
+
+def _step_times(step: Callable[[], object], steps: int, device: torch.device) -> dict[str, float]:
+    times = [measure.seconds(step, device) for _ in range(WARMUP_STEPS + steps)][WARMUP_STEPS:]
+    median, worst = 1000 * np.percentile(times, [50, 99])
+    return {"median_ms": median, "p99_ms": worst}
+
+
+def _tuned(overrides: list[str], device: torch.device, steps: int) -> dict[str, Any]:
+    network, bandwidth = _network(overrides, device), measure.read_gb_per_s(device)
+    parameters, figures = sum(p.numel() for p in network.parameters()), {}
+    # As a user's program finds it, without `tune_process`.
+    for precision in ("fp32", "bf16"):
+        enhancer = Enhancer(freeze(copy.deepcopy(network), precision))
+        stream = enhancer.stream(SAMPLE_RATE)
+        stream.push(*_piece(FULL_PAST_STEPS))
+        timed = _step_times(partial(stream.push, *_piece(1)), steps, device)
+        mimi = [p for name, p in enhancer.mimi.state_dict().items() if "decoder" not in name]
+        weight_bytes = parameters * DTYPES[precision].itemsize + sum(p.nbytes for p in mimi)
+        timed["bandwidth_floor_ms"] = weight_bytes / bandwidth / 1e6
+        timed["token_end_to_output_ms"] = enhancer.lookahead_ms + timed["median_ms"]
+        figures[precision] = timed
+    return figures | {"read_gb_per_s": bandwidth, **_capacity(enhancer, device)}
+
+
+def _capacity(enhancer: Enhancer, device: torch.device) -> dict[str, Any]:
+    """Double a batch, in bf16, until its steps take longer than the audio that they cover."""
+    batch, step_ms, count = enhancer.batch(), {0: 0.0}, 1
+    while step_ms[max(step_ms)] < TOKEN_MS and count <= 1024:
+        for name in range(max(step_ms), count):
+            batch.join(name, SAMPLE_RATE)
+        step = partial(batch.push, dict.fromkeys(range(count), _piece(1)))
+        step_ms[count] = _step_times(step, 10, device)["median_ms"]
+        count *= 2
+    held = max(count for count, ms in step_ms.items() if ms < TOKEN_MS)
+    return {"batch_step_ms": dict(list(step_ms.items())[1:]), "streams_in_real_time": held}
+
+
+@torch.no_grad()
+def _baseline(overrides: list[str], device: torch.device, steps: int) -> dict[str, Any]:
+    """The model as trained, stepped eagerly in fp32, after transformers' streaming Mimi."""
+    from benchmarks.mimi import reference
+
+    network, mimi = _network(overrides, device), reference(device)
+    codebooks = torch.randn(CODEBOOKS, 2048, LATENT_WIDTH, device=device)
+
+    def push(tokens: int, state: State, caches: dict[str, Any]) -> None:
+        audio, mouth = _piece(tokens)
+        for_mimi = torch.from_numpy(resample(audio, SAMPLE_RATE, MIMI_SAMPLE_RATE)).to(device)
+        encoded = mimi.encode(
+            for_mimi[None, None], num_quantizers=CODEBOOKS, use_streaming=True, **caches
+        )
+        caches.update(encoder_cache=encoded.encoder_cache, padding_cache=encoded.padding_cache)
+        latent = torch.randn(1, tokens, LATENT_WIDTH, device=device)  # transformers returns none
+        heard = Heard.of(encoded.audio_codes.mT, latent, codebooks, network.config.logits, state)
+        sound, picture = (torch.from_numpy(x)[None].to(device) for x in (audio, mouth))
+        outputs = network(
+            Inputs(sound, picture, torch.ones(1, len(mouth), dtype=torch.bool), heard), state
+        )
+        network.head.codes(outputs, codebooks, acoustic=True)
+
+    state, caches = State(), dict[str, Any]()
+    push(FULL_PAST_STEPS, state, caches)
+    figures = _step_times(lambda: push(1, state, caches), steps, device)
+    for seconds in (2, 10):  # all that code without a streaming path can do for each new token
+        rerun = partial(push, seconds * 1000 // TOKEN_MS, State(final=True), {})
+        figures[f"rerun_{seconds}s_prefix_ms"] = 1000 * measure.seconds(rerun, device)
+    return figures

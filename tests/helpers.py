@@ -1,0 +1,135 @@
+from dataclasses import replace
+from fractions import Fraction
+from pathlib import Path
+
+import av
+import numpy as np
+import pytest
+import torch
+from hypothesis import strategies as st
+
+from avste.cli import main
+from avste.model.config import FusionConfig, ModelConfig, Size
+from avste.model.inputs import Heard, Inputs
+from avste.model.network import Network
+from avste.rates import count_frames, count_tokens
+from avste.streaming import State
+
+ROOT = Path(__file__).resolve().parents[1]
+SHARED = ROOT.parent / "shared"
+FRACTIONS = st.integers(0, 1000).map(lambda thousandths: thousandths / 1000)
+
+TINY = Size(
+    layers=2,
+    width=32,
+    heads=2,
+    ffn_width=64,
+    position_kernel=4,
+    position_groups=2,
+    video_channels=4,
+    video_blocks=1,
+    video_downscale=4,
+)
+TINY_SIZE = [f"size.{name}={value}" for name, value in vars(TINY).items()]
+TINY_TRAINING = [
+    "experiment=small",
+    *TINY_SIZE,
+    "data.fixed_mixtures=1",
+    "trainer.steps=4",
+    "trainer.batch_frames=200",
+    "trainer.warmup_steps=1",
+    "trainer.valid_every_steps=2",
+    "trainer.valid_mixtures=1",
+]
+
+PAPER = ModelConfig(size=TINY, lookahead_frames=2, layerdrop=0.0)
+AVSTE = replace(
+    PAPER,
+    name="avste",
+    fusion=FusionConfig(name="none"),
+    logits="distance",
+    lookahead_frames=3,
+    lookahead_scope="readout",
+    any_lookahead=True,
+    past_frames=6,
+)
+VARIANTS = {
+    "avste": AVSTE,
+    "avste_in_first_layer": replace(AVSTE, lookahead_scope="total"),
+    "avste_with_attention": replace(AVSTE, fusion=FusionConfig(name="soft")),
+    "paper": PAPER,
+    "paper_causal": replace(PAPER, lookahead_frames=0),
+    "paper_total": replace(PAPER, lookahead_frames=3, lookahead_scope="total"),
+    "paper_centred": replace(PAPER, centred=True),
+    "paper_audio": replace(PAPER, modalities="audio"),
+    "paper_video": replace(PAPER, modalities="video"),
+    **{
+        n: replace(PAPER, fusion=FusionConfig(name=n)) for n in ("none", "hard", "soft", "reversed")
+    },
+}
+CODEBOOKS = torch.randn(8, 2048, 256, generator=torch.Generator().manual_seed(0)) * 0.3
+
+
+def network(config, seed=0):
+    """Random weights everywhere, since a zero would hide a path from a test."""
+    torch.manual_seed(seed)
+    built = Network(config).eval()
+    with torch.no_grad():
+        for parameter in built.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+        for name, buffer in built.named_buffers():
+            if "running" in name:
+                buffer += torch.rand_like(buffer)
+    return built
+
+
+def inputs(samples, seed=0, kind="distance"):
+    random = torch.Generator().manual_seed(seed)
+    frames, tokens = count_frames(samples), count_tokens(samples)
+    codes = torch.randint(2048, (1, tokens, 8), generator=random)
+    latent = torch.randn(1, tokens, 256, generator=random)
+    return Inputs(
+        0.1 * torch.randn(1, samples, generator=random),
+        torch.randint(256, (1, frames, 96, 96), dtype=torch.uint8, generator=random),
+        torch.rand(1, frames, generator=random) < 0.8,
+        Heard.of(codes, latent, CODEBOOKS, kind, State()),
+    )
+
+
+def avste(*arguments):
+    main([str(argument) for argument in arguments])
+
+
+def refusal(*arguments):
+    """The one line with which a command fails."""
+    with pytest.raises(SystemExit) as stopped:
+        avste(*arguments)
+    message = stopped.value.code
+    assert isinstance(message, str)
+    assert "\n" not in message
+    return message
+
+
+def write_video(path, frames, times_s=None, audio=None, rate=16000, audio_start_s=0, fps=25):
+    """Losslessly. `frames` are grey or RGB; `audio` is `[channels, samples]`."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(str(path), "w") as container:
+        video = container.add_stream(
+            "libx264", rate=fps, options={"crf": "0", "preset": "ultrafast"}
+        )
+        video.height, video.width = frames[0].shape[:2]
+        video.codec_context.time_base = Fraction(1, 90000)
+        if audio is not None:
+            layout = ["mono", "stereo"][len(audio) - 1]
+            sound = container.add_stream("flac", rate=rate, layout=layout)
+            samples = np.round(audio.T * 32767).astype(np.int16).reshape(1, -1)
+            block = av.AudioFrame.from_ndarray(samples, format="s16", layout=layout)
+            block.sample_rate, block.pts = rate, round(audio_start_s * rate)
+            container.mux(sound.encode(block) + sound.encode(None))
+        for index, image in enumerate(frames):
+            frame = av.VideoFrame.from_ndarray(np.dstack([image] * 3) if image.ndim == 2 else image)
+            frame.time_base = Fraction(1, 90000)
+            frame.pts = round(90000 * (index / fps if times_s is None else times_s[index]))
+            container.mux(video.encode(frame))
+        container.mux(video.encode(None))
+    return path

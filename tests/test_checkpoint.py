@@ -1,0 +1,148 @@
+import argparse
+import json
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from helpers import AVSTE, PAPER, ROOT, inputs, network
+from omegaconf import OmegaConf
+from safetensors.torch import save_file
+
+import avste
+from avste import hub
+from avste.errors import InputError
+from avste.model import checkpoint
+from avste.model.config import FusionConfig, ModelConfig, Size
+from avste.model.fairseq import _unpickle
+from avste.model.network import Network
+from avste.streaming import State
+
+
+@pytest.mark.parametrize("config", [PAPER, AVSTE])
+def test_a_checkpoint_describes_its_own_model(config, tmp_path):
+    saved, clip = network(config), inputs(4000)
+    checkpoint.save(saved, tmp_path / "a.safetensors")
+    loaded = checkpoint.load(tmp_path / "a.safetensors")
+    assert loaded.config == config
+    assert torch.equal(loaded(clip).logits, saved(clip).logits)
+
+
+def test_the_shipped_model_opens_and_is_small():
+    path = ROOT / "checkpoints/grid.safetensors"
+    assert path.stat().st_size <= 20e6
+    assert avste.load(path).lookahead_ms <= 160
+
+
+@pytest.mark.parametrize("content", [b"", b"not a model", b"PK\x03\x04 cut short"])
+def test_a_damaged_file_is_refused(content, tmp_path):
+    (tmp_path / "model.pt").write_bytes(content)
+    with pytest.raises(InputError, match="damaged"):
+        avste.load(tmp_path / "model.pt")
+
+
+def test_a_file_from_a_later_release_is_refused(tmp_path):
+    save_file({}, tmp_path / "a.safetensors", {"avste": json.dumps({"version": 2})})
+    with pytest.raises(InputError, match="format version 2"):
+        avste.load(tmp_path / "a.safetensors")
+
+
+def test_loading_runs_no_code(tmp_path):
+    class Trap:
+        def __init__(self, call, *arguments):
+            self.recipe = call, arguments
+
+        def __reduce__(self):
+            return self.recipe
+
+    for trap in (Trap(os.mkdir, str(tmp_path / "ran")), Trap(exec, f"open('{tmp_path}/ran', 'w')")):
+        torch.save({"model": {}, "cfg": trap}, tmp_path / "trap.pt")
+        with pytest.raises(InputError):
+            avste.load(tmp_path / "trap.pt")
+    assert not (tmp_path / "ran").exists()
+
+
+@pytest.mark.parametrize(
+    ("name", "wanted"),
+    [
+        ("bgdv99/av-ste", ("bgdv99/av-ste", "avste.pt")),
+        ("avste.pt", ("bgdv99/av-ste", "avste.pt")),
+        (
+            "bgdv99/av-ste/avste_lrs3_interference.pt",
+            ("bgdv99/av-ste", "avste_lrs3_interference.pt"),
+        ),
+        ("hf://someone/models/a/b.safetensors", ("someone/models", "a/b.safetensors")),
+    ],
+)
+def test_hub_names(name, wanted, monkeypatch):
+    monkeypatch.setattr(hub, "download", lambda *arguments: arguments)
+    assert checkpoint.locate(name) == wanted
+
+
+def test_another_fusion_or_model_starts_from_the_encoder(tmp_path):
+    source = network(PAPER)
+    checkpoint.save(source, tmp_path / "a.safetensors")
+    for config in (replace(PAPER, fusion=FusionConfig(name="hard")), AVSTE):
+        target = network(config, seed=1)
+        checkpoint.initialise(target, tmp_path / "a.safetensors")
+        torch.testing.assert_close(target.encoder.state_dict(), source.encoder.state_dict())
+
+
+class TestFairseqFiles:
+    @pytest.fixture
+    def pretrained(self, vectors):
+        saved = _unpickle(vectors["avhubert_tiny.pt"])
+        return {"cfg": saved["cfg"], "model": saved["model"]}
+
+    @pytest.mark.parametrize(
+        "settings", [dict, OmegaConf.create, lambda d: argparse.Namespace(**d)]
+    )
+    def test_a_fine_tuned_recogniser_gives_the_same_encoder(self, vectors, pretrained, settings):
+        tensors = {f"encoder.w2v_model.{k}": v for k, v in pretrained["model"].items()}
+        tensors["decoder.embed_tokens.weight"] = torch.zeros(3)
+        config = settings({"model": {"_name": "av_hubert_seq2seq", "unheard_of": 1}})
+        extras = {"best": np.float64(3), "history": np.arange(3)}
+        torch.save({"cfg": config, "model": tensors, "extra_state": extras}, "tuned.pt")
+        expected = checkpoint.read(vectors["avhubert_tiny.pt"])[1]
+        torch.testing.assert_close(checkpoint.read("tuned.pt")[1], expected)
+
+    def test_every_tensor_is_accounted_for(self, vectors, pretrained):
+        model = Network(checkpoint.read(vectors["avhubert_tiny.pt"])[0])
+        torch.save(
+            pretrained | {"model": pretrained["model"] | {"odd.weight": torch.zeros(1)}}, "a.pt"
+        )
+        with pytest.raises(InputError, match=r"odd\.weight, which has no place"):
+            checkpoint.initialise(model, "a.pt")
+        del pretrained["model"]["encoder.pos_conv.0.bias"]
+        torch.save(pretrained, "b.pt")
+        with pytest.raises(InputError, match=r"position\.bias is absent"):
+            checkpoint.initialise(model, "b.pt")
+
+    def test_the_wrong_size_or_kind_gets_one_line(self, vectors):
+        with torch.device("meta"):
+            base = Network(ModelConfig(size=Size(layers=12, width=768, heads=12, ffn_width=3072)))
+        with pytest.raises(InputError, match="3 layers of width 128, and the model has 12 layers"):
+            checkpoint.initialise(base, vectors["avhubert_tiny.pt"])
+        with pytest.raises(InputError, match="encoder alone"):
+            avste.load(vectors["avhubert_tiny.pt"])
+
+    @pytest.mark.parametrize("name", ["paper", "avste"])
+    @torch.no_grad()
+    def test_causal_kernels_keep_the_past_taps_at_their_time(self, vectors, name):
+        """Where the future is empty, or a copy of the present, they give the centred result."""
+        path = vectors["avhubert_tiny.pt"]
+        config = checkpoint.read(path)[0]
+        causal = replace(AVSTE if name == "avste" else PAPER, size=config.size)
+        centred, causal = (Network(c).eval() for c in (config, causal))
+        for model in (centred, causal):
+            checkpoint.initialise(model, path)
+
+        x = torch.randn(1, 100, 128)
+        ends = [model.encoder.position(x, State(final=True))[:, -1] for model in (centred, causal)]
+        torch.testing.assert_close(*ends, atol=1e-4, rtol=0)
+        mouth, present = inputs(6400).mouth[:, [0, 1, 2, 3, 4, 4, 4]], torch.ones(1, 7, dtype=bool)
+        fifth = [
+            m.encoder.video(mouth, present, State(final=True))[:, 4] for m in (centred, causal)
+        ]
+        torch.testing.assert_close(*fifth, atol=1e-4, rtol=0)

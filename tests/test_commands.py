@@ -1,0 +1,117 @@
+import importlib
+import json
+import shutil
+import subprocess
+import sys
+import zipfile
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+import study
+from helpers import ROOT, TINY_TRAINING, avste, refusal, write_video
+
+import avste as package
+from avste.cli import demo
+from avste.cli.settings import settings
+from avste.demo.corpus import write_corpus
+
+
+@pytest.fixture
+def enhance(clip, trained):
+    return ["enhance", clip["video"], "--audio", clip["wav"], "--checkpoint", trained]
+
+
+def test_enhance_writes_what_the_api_gives_in_each_format(enhance, clip, trained):
+    for name in ("a.json", "a.npy", "a.wav"):
+        avste(*enhance, "--output", name)
+    enhancer = package.load(trained)
+    expected = enhancer.enhance_with_confidence(clip["audio"], 16000, clip["mouth"])
+    written = json.loads(Path("a.json").read_text())
+    assert written["codes"] == np.load("a.npy").tolist() == expected.codes.tolist()
+    assert written["gate"] == pytest.approx(expected.gate.tolist(), abs=1e-3)
+    assert written["confidence"] == pytest.approx(expected.confidence.tolist(), abs=1e-3)
+    audio, rate = soundfile.read("a.wav")
+    assert rate == 24000
+    np.testing.assert_allclose(audio, enhancer.decode(expected.codes).clamp(-1, 1), atol=1e-3)
+
+
+def test_a_file_of_several_blocks_with_its_own_stereo_track(clip, trained):
+    audio = np.tile(clip["audio"], 3)  # played at 48 kHz, it lasts as long as the video
+    sound = np.stack([np.tile(audio, 2)[:-777]] * 2)
+    path = write_video(Path("a.mkv"), [*clip["mouth"]] * 2, audio=sound, rate=48000)
+    avste("enhance", path, "--checkpoint", trained, "--output", "a.wav", "--lookahead-ms=80")
+    assert soundfile.info("a.wav").frames == round(sound.shape[1] / 2)
+
+
+def test_enhance_never_replaces_a_file_unasked(enhance, clip):
+    Path("a.json").write_text("mine")
+    assert "exists" in refusal(*enhance, "--output", "a.json")
+    assert "also the input" in refusal(*enhance, "--output", clip["wav"], "--overwrite")
+    assert "must end in" in refusal(*enhance, "--output", "a.txt")
+    assert "no audio track" in refusal(
+        *enhance[:2], *enhance[4:], "--output", "a.json", "--overwrite"
+    )
+    assert Path("a.json").read_text() == "mine"
+
+
+def test_help_does_not_import_torch():
+    check = "import sys, avste.cli; avste.cli.build_parser(); print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "False"
+
+
+def test_the_demo_in_miniature(monkeypatch, capsys):
+    def smaller(schema, name, overrides):
+        return settings(schema, name, [*overrides, *TINY_TRAINING[1:] * (name == "train")])
+
+    sentences = {"train": 4, "valid": 1, "test": 2}
+    monkeypatch.setattr(demo, "write_corpus", partial(write_corpus, sentences=sentences))
+    monkeypatch.setattr(demo, "settings", smaller)
+    avste("demo", "--output", "shown")
+    said = capsys.readouterr().out
+    assert all(part in said for part in ("| talkers | AV-STE", "synthetic", "shown/after.wav"))
+    assert soundfile.info("shown/after.wav").duration == soundfile.info("shown/before.wav").duration
+    assert Path("shown/report/index.html").exists()
+
+
+@pytest.mark.parametrize(
+    ("script", "runs"),
+    [("table1", 2), ("table2", 6), ("table6", 2), ("table8", 6), ("figure3", 4), ("figure4", 7)],
+)
+def test_a_dry_run_lists_the_runs_and_checks_the_inputs(script, runs, corpus, monkeypatch, capsys):
+    describe = importlib.import_module(script).describe
+    monkeypatch.setattr(sys, "argv", [script, "own", "--dry-run", f"--data={corpus}/data"])
+    study.main(describe)
+    assert capsys.readouterr().out.count("M parameters") == runs
+    assert not list(Path().iterdir())
+    monkeypatch.setattr(sys, "argv", [script, "lrs3", "--dry-run"])
+    with pytest.raises(SystemExit, match=r"no checkpoint at checkpoints/large_vox_iter5\.pt"):
+        study.main(describe)
+
+
+def test_a_script_trains_evaluates_and_reports(corpus, trained, monkeypatch):
+    monkeypatch.setattr(study, "_avste", avste)  # in this process, to save starting five
+    options = [
+        f"--data={corpus}/data",
+        "--output=a b,c",
+        f"--beside={trained}",
+        "--eval=conditions.snr_db=[0]",
+    ]
+    monkeypatch.setattr(sys, "argv", ["table1", "own", *TINY_TRAINING[1:], *options])
+    study.main(importlib.import_module("table1").describe)
+    report = Path("a b,c/own/reports/table1/report.md").read_text()
+    assert all(name in report for name in ("gated-both-layer4-stage2", "| tiny", "in the paper"))
+
+
+def test_the_wheel_holds_every_module_and_config(tmp_path):
+    for name in ("avste", "configs"):
+        shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, name)
+    wanted = {p.as_posix() for p in Path("avste").rglob("*") if p.is_file()}
+    wanted |= {f"avste/{p.as_posix()}" for p in Path("configs").rglob("*") if p.is_file()}
+    subprocess.run([sys.executable, "-m", "build", "--wheel"], check=True, capture_output=True)
+    (wheel,) = Path("dist").iterdir()
+    assert wanted <= set(zipfile.ZipFile(wheel).namelist())

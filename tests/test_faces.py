@@ -1,0 +1,121 @@
+import json
+
+import av
+import cv2
+import numpy as np
+import pytest
+import torch
+from helpers import ROOT, avste, refusal, write_video
+
+import avste as package
+from avste.media.audio import decode_audio
+from avste.media.faces import FaceTracker
+from avste.media.mouths import MouthCropper, find_mouths
+from avste.media.video import Mouths, read_frames, read_mouths
+
+SHIPPED = ROOT / "checkpoints/grid.safetensors"
+
+
+@pytest.fixture(scope="module")
+def face(shared):
+    return list(read_frames(shared / "data/raw/grid/s1/bbbm1s.mpg"))
+
+
+def crop(images, smoothing="past"):
+    cropper = MouthCropper(FaceTracker(), smoothing)
+    return Mouths.collect([c for image in images for c in cropper.push(image)] + cropper.flush())
+
+
+def mean_offset_pixels(ours, reference):
+    """How far the middle of each crop must move to match best."""
+    scores = (
+        cv2.matchTemplate(b, a[16:80, 16:80], cv2.TM_CCOEFF_NORMED)
+        for a, b in zip(ours, reference, strict=True)
+    )
+    return np.mean([np.hypot(*(np.array(divmod(score.argmax(), 33)) - 16)) for score in scores])
+
+
+@pytest.mark.parametrize("smoothing", ["past", "future"])
+@pytest.mark.parametrize("scale", [1, 3.75])
+def test_crops_sit_where_av_huberts_do(shared, face, smoothing, scale):
+    mouths = crop([cv2.resize(image, None, fx=scale, fy=scale) for image in face], smoothing)
+    reference = read_mouths(shared / "data/grid/video/s1/bbbm1s.mp4").frames
+    assert mouths.present.all()
+    assert mean_offset_pixels(mouths.frames, reference) < 3
+
+
+def test_only_avhuberts_smoothing_looks_ahead(face):
+    moved = face[:20] + [np.roll(image, 6, axis=0) for image in face[20:35]]
+    assert np.array_equal(crop(moved).frames[:20], crop(face[:35]).frames[:20])
+    assert not np.array_equal(
+        crop(moved, "future").frames[:20], crop(face[:35], "future").frames[:20]
+    )
+    assert len(crop(face[:5], "future").frames) == 5
+
+
+def test_it_stays_with_its_face_when_a_larger_one_comes_and_its_own_goes(shared, face):
+    other = next(read_frames(shared / "data/raw/grid/s4/lwbsza.mpg"))
+    larger, grey = (
+        cv2.resize(other, None, fx=1.2, fy=1.2)[57:, 36:396][:288],
+        np.full_like(other, 128),
+    )
+    scene = [
+        np.hstack([grey if 30 <= index < 36 else image, larger if index >= 5 else grey])
+        for index, image in enumerate(face[:45])
+    ]
+    assert FaceTracker().find(scene[10]).real.mean() > 360  # alone, it would take the other
+    mouths = crop(scene)
+    assert np.flatnonzero(~mouths.present).tolist() == list(range(30, 36))
+    assert (
+        mean_offset_pixels(mouths.frames[mouths.present], crop(face[:45]).frames[mouths.present])
+        < 3
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "frames", "missing"),
+    [("damaged/bbizzn.mpg", 75, 12), ("damaged/lrae3s.mpg", 74, 0), ("talks/hdtf_1.mp4", 200, 0)],
+)
+def test_damaged_clips_and_a_talk(shared, name, frames, missing):
+    present = Mouths.collect(find_mouths(shared / "data/raw" / name)).present
+    assert present.tolist() == [False] * missing + [True] * (frames - missing)
+
+
+def test_a_camera_gives_the_codes_of_the_command(shared, tmp_path):
+    path = shared / "data/raw/grid/s1/bbbs4n.mpg"
+    with av.open(str(path)) as container:
+        pictures = [frame.to_ndarray(format="rgb24") for frame in container.decode(video=0)]
+    times = np.arange(89) / 29.97
+    pictures = [pictures[round(25 * time_s)] for time_s in times]
+    audio, rate = decode_audio(path)
+    audio = 0.5 * audio + np.random.default_rng(0).normal(0, 0.05, len(audio))
+    path = write_video(tmp_path / "call.mkv", pictures, times, audio[None], rate)
+    avste("enhance", path, "--checkpoint", SHIPPED, "--output", "codes.json")
+
+    camera, parts, sent = package.load(SHIPPED).camera(rate), [], 0
+    audio, _ = decode_audio(path)
+    with av.open(str(path)) as container:
+        for frame in container.decode(video=0):
+            now = round(frame.time * rate)
+            parts += [
+                camera.push_audio(audio[sent:now]),
+                camera.push_frame(frame.to_ndarray(format="rgb24"), frame.time),
+            ]
+            sent = now
+    parts += [camera.push_audio(audio[sent:]), camera.flush()]
+    assert (
+        torch.cat(parts, dim=1).tolist()
+        == json.loads((tmp_path / "codes.json").read_text())["codes"]
+    )
+
+
+def test_a_video_without_a_face_is_refused(clip, tmp_path):
+    path = write_video(
+        tmp_path / "wall.mkv",
+        [np.full((120, 160), 90, np.uint8)] * 5,
+        audio=clip["audio"][None, :3200],
+    )
+    assert "no face was found" in refusal(
+        "enhance", path, "--checkpoint", SHIPPED, "--output", "a.wav"
+    )
+    assert not (tmp_path / "a.wav").exists()

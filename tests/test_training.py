@@ -1,0 +1,289 @@
+import json
+import math
+import resource
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from helpers import TINY_TRAINING, avste, refusal
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
+
+import avste as package
+from avste import distributed
+from avste.cli.settings import settings
+from avste.codec.cache import Cache
+from avste.data.loading import Order
+from avste.data.manifest import read_manifest, write_manifest
+from avste.model import checkpoint
+from avste.model.fusion import FUSIONS, Fused, Fusion, register_fusion
+from avste.model.network import Network
+from avste.training.config import TrainConfig, TrainerConfig
+from avste.training.feed import Feed
+from avste.training.run import Progress, Run
+from avste.training.schedule import learning_rate
+from avste.training.step import Diverged, Trainer
+
+EXACT = [
+    "model.dropout=0",
+    "model.any_lookahead=false",
+    "trainer.precision=fp32",
+    "trainer.clip_norm=1e9",
+]
+
+
+def configure(*overrides):
+    return settings(TrainConfig, "train", ["output=run", *overrides])
+
+
+@pytest.fixture
+def build(own, mimi):
+    """A trainer, and four clips of unequal length as its micro-batches."""
+
+    def build_trainer(*overrides):
+        config, accelerator = (
+            configure(*TINY_TRAINING, *own, *EXACT, *overrides),
+            distributed.start("cpu"),
+        )
+        examples = Feed(config, Cache.of(mimi), accelerator).train
+        examples.clips = [
+            replace(c, start_s=0, seconds=0.5 + 0.3 * n) for n, c in enumerate(examples.clips[:4])
+        ]
+        torch.manual_seed(0)
+        trainer = Trainer(Network(config.model), mimi, config.trainer, accelerator)
+        return trainer, examples[Order([0, 1, 2, 3])].batches
+
+    return build_trainer
+
+
+def gradient(trainer, batches):
+    trainer.step(batches, learning_rate=0.0)
+    return {name: p.grad for name, p in trainer.network.named_parameters() if p.grad is not None}
+
+
+@pytest.mark.parametrize("stage", [1, 2])
+def test_the_papers_config_holds_the_papers_values(stage):
+    config = configure(f"experiment=lrs3_stage{stage}")
+    model, trainer, noise = config.model, config.trainer, config.noise
+    assert (model.size.layers, model.size.width, model.size.heads) == (24, 1024, 16)
+    assert (model.name, model.lookahead_frames, model.lookahead_scope) == ("paper", 4, "layer")
+    assert (model.past_frames, model.dropout, model.layerdrop, model.logits) == (
+        None,
+        0.1,
+        0.1,
+        "cosine",
+    )
+    assert vars(model.fusion) == {
+        "name": "gated",
+        "heads": 4,
+        "embed_width": 256,
+        "temperature": 1.0,
+        "options": {},
+    }
+    assert (trainer.beta1, trainer.beta2, trainer.clip_norm, trainer.weight_decay) == (
+        0.9,
+        0.98,
+        5,
+        0,
+    )
+    assert (trainer.final_fraction, trainer.batch_frames, trainer.label_smoothing) == (
+        0.05,
+        4000,
+        0,
+    )
+    schedule = (trainer.learning_rate, trainer.warmup_steps, trainer.decay_steps, trainer.epochs)
+    assert schedule == {1: (1e-4, 4000, 35_000, 6), 2: (3e-5, 1000, 15_000, 3)}[stage]
+    speech, most = {1: ("talkers", 1), 2: ("same_corpus", 4)}[stage]
+    assert {k: v for k, v in noise.shares.items() if v} == {"clean": 0.2, "noise": 0.4, speech: 0.4}
+    assert (noise.min_snr_db, noise.max_snr_db, noise.sources[speech].max_clips) == (-10, 10, most)
+    assert config.init == {1: "checkpoints/large_vox_iter5.pt", 2: "runs/lrs3_stage1"}[stage]
+    assert not any(vars(config.variety).values())
+
+
+@pytest.mark.parametrize(
+    ("step", "rate"),
+    [(0, 1e-6), (2000, 5.05e-5), (4000, 1e-4), (21_500, 1e-4 * 0.05**0.5), (50_000, 5e-6)],
+)
+def test_the_schedule(step, rate):
+    assert learning_rate(TrainerConfig(), step, 60_000) == pytest.approx(rate)
+
+
+@pytest.mark.parametrize("model", ["avste", "paper"])
+def test_accumulation_gives_the_gradient_of_one_batch(build, model):
+    """Without video, since batch norm's statistics do depend on the batch."""
+    options = [f"model={model}", "model.modalities=audio"]
+    whole, parts = build(*options), build(*options, "trainer.micro_batch_frames=50")
+    assert (len(whole[1]), len(parts[1])) == (1, 3)
+    torch.testing.assert_close(gradient(*parts), gradient(*whole), atol=1e-5, rtol=1e-3)
+
+
+@pytest.mark.parametrize("switch", ["trainer.tuned=false", "trainer.recompute=true"])
+def test_the_switches_for_speed_and_memory_compute_the_same(build, switch):
+    (tuned, batches), (plain, _) = build("model=paper"), build("model=paper", switch)
+    torch.testing.assert_close(
+        gradient(tuned, batches), gradient(plain, batches), atol=1e-4, rtol=1e-3
+    )
+    losses = [[t.step(batches, 1e-3).scores.loss for _ in range(3)] for t in (tuned, plain)]
+    assert losses[0] == pytest.approx(losses[1], abs=1e-3)
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_learns(build, precision):
+    trainer, batches = build(f"trainer.precision={precision}", "model.modalities=audio")
+    losses = [trainer.step(batches, 3e-3).scores.loss for _ in range(12)]
+    assert losses[0] == pytest.approx(
+        build("model.modalities=audio")[0].step(batches, 0).scores.loss, rel=0.02
+    )
+    assert losses[-1] < 0.9 * losses[0]
+
+
+def test_a_loss_that_is_not_finite_names_the_clip_and_changes_no_weight(build):
+    trainer, (batch,) = build()
+    before = [parameter.clone() for parameter in trainer.parameters]
+    batch.audio[2, 100] = math.nan
+    with pytest.raises(Diverged, match=f"not finite on {batch.ids[2]}$"):
+        trainer.step([batch], 1e-3)
+    torch.testing.assert_close(trainer.parameters, before, atol=0, rtol=0)
+
+
+def test_clean_input_equals_its_target(own, mimi):
+    shares = [f"noise.sources.{name}.share=0" for name in ("noise", "talkers", "same_corpus")]
+    config = configure(
+        *TINY_TRAINING, *own, *shares, "noise.clean_share=1", "variety.quiet_share=1"
+    )
+    (batch,) = Feed(config, Cache.of(mimi), distributed.start("cpu")).train[Order([0, 1])].batches
+    inputs, clean = batch.prepare(mimi, "distance")
+    assert torch.equal(inputs.heard.codes, clean)
+
+
+def test_a_run_keeps_its_best_checkpoint_and_its_curves(trained):
+    curves = EventAccumulator(str(trained / "tensorboard")).Reload()
+    assert [event.step for event in curves.Scalars("train/loss")] == [1, 2, 3, 4]
+    best = min(curves.Scalars("valid/loss"), key=lambda event: event.value)
+    assert json.loads((trained / "summary.json").read_text())["best_step"] == best.step
+    assert package.load(trained).lookahead_ms == 147
+
+
+def test_a_finished_run_is_kept_and_a_changed_one_refused(trained, own):
+    command, written = (
+        ["train", *TINY_TRAINING, *own, f"output={trained}"],
+        (trained / "best.safetensors").stat(),
+    )
+    avste(*command, "trainer.workers=1")
+    assert "trainer.learning_rate was 0.002 and is now 0.1" in refusal(
+        *command, "trainer.learning_rate=0.1"
+    )
+    assert (trained / "best.safetensors").stat().st_mtime_ns == written.st_mtime_ns
+    Path("notes.txt").write_text("mine")
+    assert "holds other files" in refusal(*command[:-1], "output=.")
+
+
+def test_a_changed_manifest_or_a_second_job_is_refused(corpus, own):
+    clips = read_manifest(corpus / "data/own/train.jsonl")
+    write_manifest(Path("train.jsonl"), clips)
+    options = [*TINY_TRAINING, *own, "data.train=train.jsonl"]
+    with Run(configure(*options)).claim():
+        assert "another process is training" in refusal("train", *options, "output=run")
+    write_manifest(Path("train.jsonl"), clips[1:])
+    assert "train.jsonl has changed" in refusal("train", *options, "output=run")
+
+
+def test_a_full_disk_leaves_the_last_checkpoints_whole(build):
+    (trainer, _), run = build(), Run(configure())
+    run.save(Progress(step=1), trainer.state_dict())
+    checkpoint.save(trainer.network, run.best)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(OSError):
+            run.save(Progress(step=2), trainer.state_dict())
+        with pytest.raises(OSError):
+            checkpoint.save(trainer.network, run.best)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert run.load()[0].step == 1
+    assert checkpoint.load(run.best).config == trainer.network.config
+    assert sorted(path.name for path in run.folder.iterdir()) == ["best.safetensors", "state.pt"]
+
+
+def test_one_unreadable_clip_is_skipped_many_stop_the_run_and_long_ones_are_left_out(
+    corpus, own, capsys
+):
+    clips = read_manifest(corpus / "data/own/train.jsonl")
+    broken = [replace(clip, video="gone.mp4") for clip in clips]
+    eleven_minutes = replace(clips[0], id="long", seconds=660)
+    write_manifest(Path("one.jsonl"), [broken[0], *clips[1:], eleven_minutes])
+    write_manifest(Path("many.jsonl"), broken)
+    command = [
+        "train",
+        *TINY_TRAINING,
+        *own,
+        "model=paper",
+        "noise.sources.same_corpus.train=${data.valid}",
+    ]
+    avste(*command, "data.train=one.jsonl", "output=one")
+    assert list(json.loads(Path("one/summary.json").read_text())["skipped"]) == [clips[0].id]
+    assert "Leaving out 1 clips" in capsys.readouterr().err
+    assert "too many; first: missing file" in refusal(
+        *command, "data.train=many.jsonl", "output=many"
+    )
+
+
+def test_a_fixed_set_trains_without_its_noise(own):
+    avste("mix", *own, "split=train", "output=fixed")
+    avste("mix", *own, "split=valid", "copies=1", "output=fixed_valid")
+    sets = [
+        "data.train=fixed/train.jsonl",
+        "data.valid=fixed_valid/valid.jsonl",
+        "data.root=nowhere",
+    ]
+    avste("train", *TINY_TRAINING, *sets, "model=paper", "trainer.steps=1", "output=run")
+    assert Path("run/best.safetensors").exists()
+
+
+def test_a_fusion_from_outside_trains_on_a_frozen_encoder_saves_and_loads(trained, own, clip):
+    @register_fusion("added")
+    class Added(Fusion):
+        def __init__(self, config):
+            super().__init__(config)
+            self.embed = torch.nn.Linear(2048, config.size.width)
+            self.scale = config.fusion.options["scale"]
+
+        def forward(self, features, logits, tokens, state):
+            features, logits = state.align(self, features, logits)
+            return Fused(features + self.scale * self.embed(logits.softmax(-1)))
+
+    own_idea = [
+        "fusion.name=added",
+        "+fusion.options.scale=2",
+        f"init={trained}",
+        "trainer.freeze_encoder=true",
+    ]
+    avste("train", *TINY_TRAINING, *own, *own_idea, "output=run")
+    before, after = checkpoint.load(trained), checkpoint.load("run")
+    torch.testing.assert_close(
+        after.encoder.state_dict(), before.encoder.state_dict(), atol=0, rtol=0
+    )
+    assert not torch.equal(after.downsample.weight, before.downsample.weight)
+    assert package.load("run").enhance(clip["audio"], 16000, clip["mouth"]).shape == (8, 30)
+    del FUSIONS["added"]
+    with pytest.raises(package.InputError, match="no fusion is registered as 'added'"):
+        package.load("run")
+
+
+@pytest.mark.parametrize(
+    ("override", "message"),
+    [
+        ("trainer.stpes=3", "trainer.stpes"),
+        ("+trainer.stpes=3", "trainer.stpes"),
+        ("trainer.steps=many", "trainer.steps"),
+        ("trainer.steps=0", "must be 1 or more"),
+        ("model.modalities=lips", "choose from both, audio, video"),
+        ("fusion=sfot", "choose from"),
+        ("noise.clean_share=0.5", "add up to 1.3"),
+        ("seed=1", "no manifest at data/lrs3/train.jsonl"),
+    ],
+)
+def test_a_wrong_option_fails_at_once_and_writes_nothing(override, message):
+    assert message in refusal("train", override)
+    assert not list(Path().iterdir())
