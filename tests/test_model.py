@@ -132,6 +132,7 @@ def test_a_lookahead_that_was_not_trained_is_refused():
 def test_the_gates_decide_between_mimis_codes_and_the_models(keep):
     model, clip = network(AVSTE), inputs(16_000)
     model.head.gates[-1].bias.copy_(torch.tensor([50.0, -50.0]) * (1 if keep else -1))
+    model.head.trust.bias.fill_(-50)
     outputs = model(clip)
     torch.testing.assert_close(outputs.logits.exp().sum(-1), torch.ones(1, 13))
     same = model.head.codes(outputs, CODEBOOKS, acoustic=True) == clip.heard.codes

@@ -7,7 +7,7 @@ from avste.checks import at_least, one_of
 from avste.codec.logits import LATENT_OF
 from avste.errors import InputError
 
-AVSTE_PARTS = ("mimi_input", "codebook_readout", "keep_gate")
+AVSTE_PARTS = ("mimi_input", "codebook_readout", "keep_gate", "first_guess")
 
 
 @dataclass(kw_only=True)

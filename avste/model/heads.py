@@ -75,7 +75,7 @@ class RestoringHead(nn.Module):
         self.norm = nn.LayerNorm(width)
         through_codebook = config.has("codebook_readout")
         self.guess = nn.Linear(width, LATENT_WIDTH if through_codebook else VOCABULARY)
-        self.token_bias = nn.Parameter(torch.zeros(VOCABULARY))
+        self.first_guess = nn.Linear(width, VOCABULARY)
         self.trust = nn.Linear(width, 2)  # in Mimi's logits, and in its acoustic latent
         self.gates = _feed_forward(width + 3, width // 4, 2, dropout=0.0)
         self.acoustic = _feed_forward(width + LATENT_WIDTH, 2 * width, LATENT_WIDTH, dropout=0.0)
@@ -89,10 +89,11 @@ class RestoringHead(nn.Module):
         x = self.norm(x + self.mix(x))
         trust = self.trust(x).float()
 
+        first = self.first_guess(features)
         guess = self.guess(x)
         if self.config.has("codebook_readout"):  # similar tokens share what is learned of each
             guess = F.linear(guess, words) / LATENT_WIDTH**0.5 * 4
-        guess = guess + self.token_bias + F.softplus(trust[..., :1]) * mimi_logits
+        guess = guess + first + F.softplus(trust[..., :1]) * mimi_logits
         guess = guess.log_softmax(-1)
 
         sure = guess.detach()
@@ -108,7 +109,7 @@ class RestoringHead(nn.Module):
         chosen = words[logits.argmax(-1)]
         acoustic = self.acoustic(torch.cat([x, chosen], -1))
         acoustic = acoustic + trust[..., 1:].sigmoid() * mimi[..., LATENT_WIDTH:]
-        parts = {"guess": guess, "keep": keep, "restore": restore, "acoustic": acoustic}
+        parts = {"first": first, "guess": guess, "keep": keep, "restore": restore, "acoustic": acoustic}
         return Outputs(logits, codes, kept[..., 0].sigmoid(), parts)
 
     def codes(self, outputs: Outputs, codebooks: Tensor, acoustic: bool) -> Tensor:
@@ -135,6 +136,8 @@ class RestoringHead(nn.Module):
         labels = torch.stack([same[..., 0], restore]).float()
         gate_loss = F.binary_cross_entropy_with_logits(gates, labels, reduction="none").sum(0)
         token_loss = cross_entropy(parts["guess"], clean[..., 0], smoothing)
+        if self.config.has("first_guess"):
+            token_loss = token_loss + cross_entropy(parts["first"], clean[..., 0], smoothing)
         return token_loss + (gate_loss + ACOUSTIC_WEIGHT * error) * valid
 
 
