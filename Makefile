@@ -20,4 +20,5 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	$(BIN)/pip install --quiet --no-deps moshi==0.2.13 einops sentencepiece
 	touch $@

@@ -2,6 +2,7 @@
 
 import csv
 import hashlib
+import json
 import os
 import uuid
 from collections.abc import Iterator
@@ -9,6 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from avste.checks import differences
 from avste.errors import InputError
 
 PARTIAL_PREFIX = ".partial-"
@@ -82,3 +84,17 @@ def claim_folder(folder: Path, marker: str) -> None:
     if holds_files(folder) and not (folder / marker).exists():
         raise InputError(f"{folder} holds other files; choose another output")
     write_text(folder / marker, "")
+
+
+def claim_settings(folder: Path, settings: dict[str, Any], version: int) -> None:
+    """Take an empty folder for a job, or one in which the same settings have begun it."""
+    path = folder / "settings.json"
+    if path.exists():
+        stored = json.loads(read_text(path))
+        check_version(path, stored.pop("version"), version)
+        if changes := differences(stored, settings, ignored=()):
+            raise InputError(f"{folder} holds another job: {changes[0]}. Choose another output")
+    elif holds_files(folder):
+        raise InputError(f"{folder} holds other files; choose another output")
+    else:
+        write_text(path, json.dumps({"version": version} | settings, indent=2), durable=True)

@@ -1,5 +1,6 @@
 defaults:
   - common
+  - conditions
   - data: lrs3
   - noise: ${data}
   - _self_
@@ -14,10 +15,6 @@ precision: fp32
 video: intact  # or missing, lost, frozen, covered, blurred, shifted, other
 split: test
 clips: null  # only this many, spread evenly
-conditions:
-  clean: true
-  sources: null  # all that have a manifest for the split
-  snr_db: [10, 5, 0, -5, -10]
 protocol: ours  # or authors
 whisper: null  # openai/whisper-large-v3, or under the authors' protocol openai/whisper-base.en
 examples: 1  # clips kept for the report

@@ -13,6 +13,7 @@ BENCHMARKS = {
     "mimi": "encoding and decoding whole clips, beside transformers",
     "data": "loading and mixing on one core, start-up, and memory",
     "faces": "cropping mouths on one core, beside detecting in every frame",
+    "dialogue": "a batch of eight dialogues with Moshi, beside one at a time",
     "hour": "step time, memory and accuracy along a long stream",
 }
 
@@ -23,7 +24,7 @@ def main() -> None:
     for name, summary in BENCHMARKS.items():
         command = commands.add_parser(name, help=summary, description=summary)
         command.add_argument("--json", action="store_true", help="end with one line of JSON")
-        if name in ("train", "stream", "mimi"):
+        if name in ("train", "stream", "mimi", "dialogue"):
             command.add_argument("--device", default="auto")
         if name in ("train", "stream"):
             command.add_argument("--steps", type=int, help="how many to time")

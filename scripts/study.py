@@ -17,8 +17,10 @@ from avste.cli import user_facing
 from avste.cli.settings import settings
 from avste.data.manifest import Clip, read_manifest
 from avste.data.sampling import Sampler
+from avste.dialogue.moshi import check_installed
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
+from avste.evaluation.dialogue.config import DialogueConfig
 from avste.files import digest
 from avste.model.checkpoint import locate
 from avste.model.network import Network
@@ -109,8 +111,8 @@ class Study:
             f"output={_quote(folder / '${name}')}",
         ]
         jobs, outputs = [[*runs, f"name={','.join(names)}"]], [folder / name for name in names]
-        for checkpoint in self.arguments.beside:
-            outputs.append(folder / f"beside-{digest(locate(checkpoint))[:12]}")
+        for label, checkpoint in self._beside().items():
+            outputs.append(folder / label)
             jobs.append([f"checkpoint={_quote(checkpoint)}", f"output={_quote(outputs[-1])}"])
         if self.arguments.dry_run:
             config = settings(EvalConfig, "eval", [*fixed, "checkpoint=none", "output=none"])
@@ -120,12 +122,43 @@ class Study:
                 self._sweep("eval", kind, *fixed, *job)
         return outputs
 
+    def converse(self, name: str, *options: str, corpus: str | None = None) -> list[Path]:
+        """Dialogue with a run, and with each `--beside` checkpoint, under both protocols."""
+        corpus, outputs = corpus or self.corpus, []
+        checkpoints = {name: self.folder / name} | {
+            f"{name}-{k}": v for k, v in self._beside().items()
+        }
+        for label, checkpoint in checkpoints.items():
+            folder = self.folder / "results" / f"dialogue-{corpus}" / label
+            fixed = [*self._data(corpus), *options, *self.arguments.eval]
+            fixed += [
+                f"checkpoint={_quote(checkpoint)}",
+                f"output={_quote(folder / '${protocol}')}",
+            ]
+            if self.arguments.dry_run:
+                check_installed()
+                self._plan_evaluation("dialogue", settings(DialogueConfig, "dialogue", fixed), 2)
+            else:
+                self._sweep("eval", "dialogue", *fixed, "protocol=authors,ours")
+            outputs += [folder / "authors", folder / "ours"]
+        return outputs
+
+    def has_seamless(self) -> bool:
+        """The out-of-domain rows belong to LRS3's study, and need that corpus prepared too."""
+        found = (self.data / "seamless").exists()
+        if self.corpus == "lrs3" and not found:
+            print(f"Leaving out the out-of-domain rows: there is no {self.data / 'seamless'}.")
+        return self.corpus == "lrs3" and found
+
     def report(self, name: str, results: Iterable[Path]) -> None:
         if not self.arguments.dry_run:
             where = ["--output", str(self.folder / "reports" / name)]
             _avste(
                 "report", *map(str, results), *where, "--title", f"{self.title}, on {self.corpus}"
             )
+
+    def _beside(self) -> dict[str, str]:
+        return {f"beside-{digest(locate(name))[:12]}": name for name in self.arguments.beside}
 
     def _data(self, corpus: str) -> list[str]:
         return [f"data={corpus}", f"data.root={_quote(self.data)}"]
@@ -159,7 +192,7 @@ class Study:
         size = f"{parameters / 1e6:.1f}M parameters, {steps} steps, {hours:.1f} hours of audio"
         print(f"train {run.folder}: {size}{' (finished)' if run.finished() else ''}")
 
-    def _plan_evaluation(self, kind: str, config: EvalConfig, models: int) -> None:
+    def _plan_evaluation(self, kind: str, config: EvalConfig | DialogueConfig, models: int) -> None:
         clips = len(self._check(config.data.manifest(config.split)))
         sources = config.conditions.sources
         manifests = [

@@ -10,10 +10,8 @@ def describe(study: Study) -> None:
     stage1 = study.train("fusion=gated")
     stage2 = study.train("fusion=gated", after=stage1[0])
     results = study.evaluate("tokens", stage1 + stage2)
-    if study.corpus == "lrs3" and (study.data / "seamless").exists():
+    if study.has_seamless():
         results += study.evaluate("tokens", stage2, "clips=125", tag="seamless", corpus="seamless")
-    elif study.corpus == "lrs3":
-        print(f"Leaving out the out-of-domain rows: there is no {study.data / 'seamless'}.")
     study.report("table1", results)
 
 

@@ -78,7 +78,15 @@ def test_the_demo_in_miniature(monkeypatch, capsys):
 
 @pytest.mark.parametrize(
     ("script", "runs"),
-    [("table1", 2), ("table2", 6), ("table6", 2), ("table8", 6), ("figure3", 4), ("figure4", 7)],
+    [
+        ("table1", 2),
+        ("table2", 6),
+        ("table3", 2),
+        ("table6", 2),
+        ("table8", 6),
+        ("figure3", 4),
+        ("figure4", 7),
+    ],
 )
 def test_a_dry_run_lists_the_runs_and_checks_the_inputs(script, runs, corpus, monkeypatch, capsys):
     describe = importlib.import_module(script).describe

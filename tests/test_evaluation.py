@@ -60,7 +60,7 @@ def test_evaluation_counts_what_the_public_api_gives_on_the_written_mixtures(
 
 
 def test_mimi_is_perfect_on_clean_audio_and_results_name_their_noise(results):
-    assert estimate(results.counts("mimi", "accuracy", [Condition()])) == (100, 100, 100)
+    assert tuple(estimate(results.counts("mimi", "accuracy", [Condition()]))) == (100, 100, 100)
     assert estimate(results.counts("mimi", "accuracy", [Condition("noise", 0)])).value < 60
     noise = results.about["config"]["noise"]
     assert (noise["seed"], noise["sources"]["noise"]["test"][-16:]) == (0, "noise/test.jsonl")
@@ -99,7 +99,7 @@ def test_intervals_match_the_normal_ones_and_pairing_narrows_them():
     value, low, high = estimate(counts)
     assert value == pytest.approx(right.mean())
     assert high - low == pytest.approx(2 * 1.96 * right.std() / 20, rel=0.08)
-    assert estimate(counts + np.array([1, 0]), counts) == pytest.approx((1, 1, 1))
+    assert tuple(estimate(counts + np.array([1, 0]), counts)) == pytest.approx((1, 1, 1))
 
 
 @pytest.mark.parametrize(("protocol", "expected"), [("ours", 10), ("authors", 50)])
@@ -167,7 +167,7 @@ def test_the_report_holds_every_form_and_names_stay_text(results):
     with open("report/1-accuracy-differences.csv") as file:
         twins = [row for row in csv.DictReader(file) if row["Minus"] == "tiny"]
     assert {(row["System"], row["Value"], row["High"]) for row in twins} == {
-        (f"'{TRICK}", "0.00", "0.00")
+        (f"'{TRICK}", "0.000", "0.000")
     }
 
 

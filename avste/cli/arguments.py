@@ -47,6 +47,12 @@ def build_parser() -> Parser:
     kinds = evaluations.add_subparsers(required=True, metavar="KIND")
     _job(kinds, "tokens", "semantic-token accuracy over a grid of conditions")
     _job(kinds, "wer", "word error rate of the decoded audio")
+    _job(kinds, "dialogue", "take-over, latency and relevance of frozen Moshi's replies")
+    turns = _command(kinds, "turns", "take-over and latency in a Full-Duplex-Bench task folder")
+    turns.add_argument("folder", type=Path, metavar="FOLDER")
+    turns.add_argument("--rules", choices=["paper", "fdb"], default="paper")
+    turns.add_argument("--transcribe", action="store_true", help="make each missing output.json")
+    turns.add_argument("--json", action="store_true")
 
     report = _command(commands, "report", "tables, figures and a page from evaluations")
     report.add_argument(

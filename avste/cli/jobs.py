@@ -1,4 +1,4 @@
-"""The commands that Hydra drives: `mix`, `train`, `eval tokens` and `eval wer`."""
+"""The commands that Hydra drives: `mix`, `train`, and `eval tokens`, `wer` and `dialogue`."""
 
 import os
 import sys
@@ -13,7 +13,13 @@ from omegaconf import DictConfig
 from avste.cli import user_facing
 from avste.cli.settings import CONFIG_MODULE, config_errors, default_output, typed
 
-CONFIG_OF = {"mix": "mix", "train": "train", "tokens": "eval", "wer": "eval"}
+CONFIG_OF = {
+    "mix": "mix",
+    "train": "train",
+    "tokens": "eval",
+    "wer": "eval",
+    "dialogue": "dialogue",
+}
 
 
 def run(arguments: Namespace) -> None:
@@ -70,6 +76,21 @@ def _evaluate(kind: str, config: DictConfig) -> None:
         print(f"Saved in {results.folder}")
 
 
+def _dialogue(config: DictConfig) -> None:
+    from avste.evaluation.dialogue.config import OPERATIONAL, DialogueConfig
+
+    _name_output(config, "results/dialogue", OPERATIONAL)
+    checked = typed(DialogueConfig, config)
+    from avste.evaluation.dialogue.evaluate import evaluate_dialogue
+    from avste.hardware import tune_process
+    from avste.report.dialogue import turn_table
+
+    tune_process()
+    if results := evaluate_dialogue(checked):
+        print(turn_table(results).markdown())
+    print(f"Saved in {checked.output}")
+
+
 def _name_output(config: DictConfig, parent: str, operational: Sequence[str]) -> None:
     if config.output is None:
         config.output = default_output(parent, HydraConfig.get().overrides.task, operational)
@@ -77,6 +98,7 @@ def _name_output(config: DictConfig, parent: str, operational: Sequence[str]) ->
 
 JOBS: dict[str, Callable[[DictConfig], None]] = {
     "mix": _mix,
+    "dialogue": _dialogue,
     "train": _train,
     "tokens": partial(_evaluate, "tokens"),
     "wer": partial(_evaluate, "wer"),

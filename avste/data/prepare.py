@@ -5,6 +5,7 @@ folder, and the manifests are written from the journals once every task is in on
 """
 
 import json
+import shutil
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ProcessPoolExecutor
@@ -14,10 +15,9 @@ from typing import Any, NamedTuple
 
 from tqdm import tqdm
 
-from avste.checks import differences
 from avste.data.manifest import Clip, clip_row, parse_clip, write_manifest
 from avste.errors import InputError, UnusableClip
-from avste.files import check_version, read_text, write_text
+from avste.files import claim_settings, read_text
 
 JOURNAL_VERSION = 1
 JOURNAL_FOLDER = ".journal"
@@ -83,16 +83,9 @@ def prepare(
 
 
 def _claim(output: Path, settings: dict[str, Any]) -> None:
-    path = output / JOURNAL_FOLDER / "settings.json"
-    if path.exists():
-        stored = json.loads(read_text(path))
-        check_version(path, stored.pop("version"), JOURNAL_VERSION)
-        if changes := differences(stored, settings, ignored=()):
-            raise InputError(f"{output} holds another job: {changes[0]}. Choose another folder")
-    elif any(output.glob("*.jsonl")):
-        raise InputError(f"{output} already holds manifests; choose another folder")
-    else:
-        write_text(path, json.dumps({"version": JOURNAL_VERSION} | settings))
+    if any(output.glob("*.jsonl")) and not (output / JOURNAL_FOLDER).exists():
+        raise InputError(f"{output} already holds manifests; choose another output")
+    claim_settings(output / JOURNAL_FOLDER, settings, JOURNAL_VERSION)
 
 
 def _read_journals(output: Path) -> dict[str, dict[str, Any]]:
@@ -146,7 +139,7 @@ def _write_manifests(
     if summary.waiting:
         return summary
     if not manifests:
-        (output / JOURNAL_FOLDER / "settings.json").unlink(missing_ok=True)  # free for a retry
+        shutil.rmtree(output / JOURNAL_FOLDER, ignore_errors=True)  # free for another layout
         causes = [f"{r}: {n} (first: {summary.first_skip[r]})" for r, n in summary.skipped.items()]
         raise InputError(f"no clip is left; skipped {'; '.join(causes)}")
     for name, clips in manifests.items():

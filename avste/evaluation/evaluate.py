@@ -13,7 +13,7 @@ from avste.checks import differences
 from avste.errors import InputError
 from avste.evaluation.config import OPERATIONAL, EvalConfig
 from avste.evaluation.examples import save_examples
-from avste.evaluation.results import CLIPS_FILE, SUMMARY_FILE, Results
+from avste.evaluation.results import CLIPS_FILE, SUMMARY_FILE, Results, input_digests
 from avste.evaluation.systems import Systems
 from avste.evaluation.tokens import TokenScorer
 from avste.files import digest
@@ -25,7 +25,12 @@ log = logging.getLogger(__name__)
 def evaluate(kind: str, config: EvalConfig) -> Results:
     """`kind` is `tokens` or `wer`. Results that the same inputs already gave are read back."""
     folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
-    inputs = {"kind": kind, "config": asdict(config), "digests": _digests(config, path)}
+    digests = input_digests(config.data, config.noise, config.conditions, config.split)
+    inputs = {
+        "kind": kind,
+        "config": asdict(config),
+        "digests": digests | {"checkpoint": digest(path)},
+    }
     if (folder / SUMMARY_FILE).exists():
         return _read_same(folder, inputs)
     if {entry.name for entry in folder.glob("[!.]*")} - {CLIPS_FILE, "examples"}:
@@ -78,15 +83,6 @@ def _scorer(kind: str, systems: Systems) -> Any:
     from avste.evaluation.wer import WerScorer  # transformers takes seconds to import
 
     return WerScorer(systems)
-
-
-def _digests(config: EvalConfig, checkpoint_path: Path) -> dict[str, str]:
-    """What the inputs held, so that results are only reused, or paired, for the same ones."""
-    paths = {"clips": config.data.manifest(config.split), "checkpoint": str(checkpoint_path)}
-    for name, source in config.noise.sources.items():
-        if config.conditions.sources is None or name in config.conditions.sources:
-            paths[f"noise/{name}"] = source.manifest(config.split) or ""
-    return {name: digest(path) for name, path in paths.items() if Path(path).is_file()}
 
 
 def _read_same(folder: Path, inputs: dict[str, Any]) -> Results:

@@ -9,10 +9,11 @@ from typing import Any
 
 import numpy as np
 
+from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Counts
-from avste.files import check_version, read_text, write_text
+from avste.files import check_version, digest, read_text, write_text
 
 VERSION = 1
 SUMMARY_FILE, CLIPS_FILE = "results.json", "clips.jsonl"
@@ -23,6 +24,17 @@ METRICS = {
     "acoustic_untouched": "Tokens whose seven acoustic codes are left as Mimi heard them (%)",
     "wer": "Word error rate after decoding (%)",
 }
+
+
+def input_digests(
+    data: DataConfig, noise: NoiseConfig, conditions: ConditionsConfig, split: str
+) -> dict[str, str]:
+    """What the manifests held, so that results are only reused, or paired, for the same ones."""
+    paths = {"clips": data.manifest(split)}
+    for name, source in noise.sources.items():
+        if conditions.sources is None or name in conditions.sources:
+            paths[f"noise/{name}"] = source.manifest(split) or ""
+    return {name: digest(path) for name, path in paths.items() if Path(path).is_file()}
 
 
 @dataclass

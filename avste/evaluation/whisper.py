@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import torch
-import transformers
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
@@ -16,9 +15,9 @@ from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 from avste import hub
 from avste.codec.cache import Cache
 from avste.codec.mimi import Mimi
-from avste.errors import InputError
+from avste.evaluation.pretrained import load_pretrained
 from avste.files import read_text, write_text
-from avste.hardware import DTYPES, fastest_precision
+from avste.hardware import fastest_precision
 from avste.media.audio import Audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
@@ -35,18 +34,7 @@ class Whisper:
     def __init__(self, name: str, mimi: Mimi) -> None:
         self.name, self.mimi = name, mimi
         self.precision = fastest_precision(mimi.device)
-        transformers.logging.set_verbosity_error()
-        transformers.logging.disable_progress_bar()
-        try:
-            self.processor: Any = transformers.WhisperProcessor.from_pretrained(name)
-            self.model: Any = transformers.WhisperForConditionalGeneration.from_pretrained(
-                name, dtype=DTYPES[self.precision], use_safetensors=True
-            )
-        except (OSError, ValueError) as error:
-            raise InputError(
-                f"cannot load Whisper from {name}: {str(error).splitlines()[0]}"
-            ) from error
-        self.model.to(mimi.device).eval()
+        self.processor, self.model = load_pretrained("AutoModelForSpeechSeq2Seq", name, mimi.device)
         weights = self.model.model.encoder.conv1.weight.detach().float().cpu().numpy()
         identity = hashlib.sha256(weights.tobytes() + f"{name} {self.precision}".encode())
         self.folder = Cache.of(mimi).folder / f"whisper-{identity.hexdigest()[:16]}"

@@ -109,7 +109,13 @@ class RestoringHead(nn.Module):
         chosen = words[logits.argmax(-1)]
         acoustic = self.acoustic(torch.cat([x, chosen], -1))
         acoustic = acoustic + trust[..., 1:].sigmoid() * mimi[..., LATENT_WIDTH:]
-        parts = {"first": first, "guess": guess, "keep": keep, "restore": restore, "acoustic": acoustic}
+        parts = {
+            "first": first,
+            "guess": guess,
+            "keep": keep,
+            "restore": restore,
+            "acoustic": acoustic,
+        }
         return Outputs(logits, codes, kept[..., 0].sigmoid(), parts)
 
     def codes(self, outputs: Outputs, codebooks: Tensor, acoustic: bool) -> Tensor:

@@ -19,11 +19,11 @@ from avste.errors import InputError
 from avste.evaluation.intervals import Estimate
 from avste.evaluation.results import SUMMARY_FILE, Results
 from avste.files import claim_folder, replacing, write_text
-from avste.report import figures, tables
+from avste.report import dialogue, figures, tables
 from avste.report.formats import Difference, Table, escape_markdown
 
 MEDIA_TYPES = {".wav": "audio/wav", ".mp4": "video/mp4"}
-HEADINGS = {"tokens": "Token accuracy", "wer": "Word error rate"}
+HEADINGS = {"tokens": "Token accuracy", "wer": "Word error rate", "dialogue": "Dialogue"}
 
 
 @dataclass
@@ -35,6 +35,7 @@ class Section:
     tables: dict[str, Table] = field(default_factory=dict)  # by file name
     figures: dict[str, bytes] = field(default_factory=dict)  # PNG, by file name
     examples: list[dict[str, Any]] = field(default_factory=list)
+    exchanges: list[dict[str, Any]] = field(default_factory=list)
 
 
 def write_report(runs: Sequence[Path], output: Path, title: str) -> Path:
@@ -85,6 +86,8 @@ def _find(runs: Sequence[Path]) -> list[Results]:
 
 def _mixtures(results: Results) -> str:
     about, config = results.about, results.about["config"]
+    if about["kind"] == "dialogue":  # it holds all of its systems itself
+        return str(results.folder)
     counts = {
         name: (s["min_clips"], s["max_clips"]) for name, s in config["noise"]["sources"].items()
     }
@@ -102,6 +105,12 @@ def _section(group: list[Results], number: str) -> Section:
         results.about["name"] += f" ({results.folder.name})"
     first = group[0]
     section = Section(f"{HEADINGS[first.about['kind']]} on {first.manifest}", _method(first))
+    if first.about["kind"] == "dialogue":
+        section.tables = {f"{number}-{k}": v for k, v in dialogue.dialogue_tables(first).items()}
+        section.exchanges = dialogue.exchanges(first)
+        for part in (p for exchange in section.exchanges for p in (exchange, *exchange["replies"])):
+            part["audio"] = _media(first, part["file"])
+        return section
     for metric in first.metrics:
         stem = f"{number}-{metric}"
         section.tables[f"{stem}-summary"] = tables.summary_table(group, metric)
@@ -125,19 +134,26 @@ def _method(results: Results) -> str:
             notes.append(f"{source}: {manifests[config['split']] or manifests['train']}.")
     notes[1:] = sorted(notes[1:])
     authors = config["protocol"] == "authors"
-    notes.append("The authors' protocol: mean over clips." if authors else "Pooled over clips.")
+    if about["kind"] == "dialogue":
+        notes.append(dialogue.method(results))
+    else:
+        notes.append("The authors' protocol: mean over clips." if authors else "Pooled over clips.")
     if "whisper" in about:
         reference = "its own transcript of the clean audio" if authors else "the true text"
         notes.append(f"{about['whisper']} against {reference}; normaliser: {about['normaliser']}.")
     return " ".join([*notes, "Brackets are 95% bootstrap intervals over clips."])
 
 
+def _media(results: Results, name: str) -> str:
+    """A file for the page to carry, if it is media that lies within the results."""
+    path = (results.folder / name).resolve()
+    if path.is_relative_to(results.folder) and path.suffix in MEDIA_TYPES and path.is_file():
+        return _embed(path.read_bytes(), MEDIA_TYPES[path.suffix])
+    return ""
+
+
 def _example(results: Results, example: dict[str, Any]) -> dict[str, Any]:
-    media = {}
-    for role, name in example["files"].items():
-        path = (results.folder / name).resolve()
-        if path.is_relative_to(results.folder) and path.suffix in MEDIA_TYPES and path.is_file():
-            media[role] = _embed(path.read_bytes(), MEDIA_TYPES[path.suffix])
+    media = {role: _media(results, name) for role, name in example["files"].items()}
     condition = str(Condition(example["source"], example["snr_db"]))
     trace = _png(figures.over_time(example))
     return example | {

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -14,9 +15,9 @@ class Difference(NamedTuple):
     estimate: Estimate
 
     def __str__(self) -> str:
-        value, low, high = self.estimate
-        verdict = "" if self.estimate.excludes_zero else " n.s."
-        return f"{value:+.1f} [{low:+.1f}, {high:+.1f}]{verdict}"
+        value, interval = self.estimate.text(sign="+")
+        unclear = interval and not self.estimate.excludes_zero
+        return f"{value} {interval}{' n.s.' if unclear else ''}".strip()
 
 
 Cell = str | Estimate | Difference
@@ -61,7 +62,7 @@ class Table:
                 names = [_escape_formula(str(name)) for name in (*row[: self.labels], column)]
                 value = cell.estimate if isinstance(cell, Difference) else cell
                 if isinstance(value, Estimate):
-                    writer.writerow([*names, *(f"{number:.2f}" for number in value)])
+                    writer.writerow([*names, *("" if math.isnan(n) else f"{n:.3f}" for n in value)])
                 elif value:
                     writer.writerow([*names, _escape_formula(value), "", ""])
         return text.getvalue()

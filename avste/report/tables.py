@@ -58,7 +58,7 @@ def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) 
 
 def summary_table(group: Sequence[Results], metric: str) -> Table:
     """The layout of the paper's Table 2: each source averaged over its SNRs."""
-    columns = _summary_columns(group[0])
+    columns = summary_columns(group[0])
     table = Table(
         f"{METRICS[metric]}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2
     )
@@ -72,7 +72,7 @@ def summary_table(group: Sequence[Results], metric: str) -> Table:
 
 def difference_table(group: Sequence[Results], metric: str) -> Table:
     """The first model against Mimi, and each other against the first, clip by clip."""
-    columns = _summary_columns(group[0])
+    columns = summary_columns(group[0])
     title = f"{METRICS[metric]}: paired differences; n.s. where the interval includes zero"
     table = Table(title, ["System", "Minus", *columns], labels=2)
     mimi, first, *others = systems(group)
@@ -85,7 +85,7 @@ def difference_table(group: Sequence[Results], metric: str) -> Table:
     return table
 
 
-def _summary_columns(results: Results) -> dict[str, list[Condition]]:
+def summary_columns(results: Results) -> dict[str, list[Condition]]:
     columns = by_source(results)
     if len(columns.keys() - {CLEAN}) > 1:
         columns["all in noise"] = [c for c in results.conditions if c.source != CLEAN]

@@ -1,0 +1,125 @@
+"""`avste eval dialogue`: mix, generate, transcribe, score and judge. Each stage resumes."""
+
+import hashlib
+import json
+import logging
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from avste import distributed
+from avste.data.reader import Reader
+from avste.dialogue.moshi import check_installed
+from avste.errors import InputError
+from avste.evaluation.dialogue.config import STAGES, DialogueConfig
+from avste.evaluation.dialogue.generate import Generator
+from avste.evaluation.dialogue.judge import Judge
+from avste.evaluation.dialogue.parakeet import transcribe_samples
+from avste.evaluation.dialogue.prompts import Prompt, choose_clips, write_prompts
+from avste.evaluation.dialogue.turns import score_sample
+from avste.evaluation.results import Results, input_digests
+from avste.files import claim_settings, digest
+from avste.model.checkpoint import locate
+from avste.rates import TOKEN_MS
+
+log = logging.getLogger(__name__)
+
+VERSION = 1
+
+
+def evaluate_dialogue(config: DialogueConfig) -> Results | None:
+    """The results, unless `until` stops short of them or this is not the first process."""
+    folder, stages = Path(config.output), STAGES[: STAGES.index(config.until) + 1]
+    reader = Reader(config.data.memory_mb)
+    clips = choose_clips(
+        reader.manifest(config.data.manifest(config.split)), config.clips, config.ids
+    )
+    judge = Judge(config.judge, folder / "judge") if config.judge.enabled else None
+    if judge and (untold := [clip.id for clip in clips if not clip.text]):
+        raise InputError(f"the judge needs what the user said, and {untold[0]} has no text")
+    if "generate" in stages:
+        check_installed()
+
+    accelerator = distributed.start(config.device)
+    digests = input_digests(config.data, config.noise, config.conditions, config.split)
+    digests["ids"] = hashlib.sha256(json.dumps([clip.id for clip in clips]).encode()).hexdigest()
+    with accelerator.main_process_first():
+        _claim(config, digests)
+        prompts, skipped = write_prompts(config, clips, reader)
+    share = prompts[accelerator.process_index :: accelerator.num_processes]
+    if "generate" in stages:
+        _check_enhanced(config, prompts)
+        generator = Generator(config, reader, accelerator.device)
+        for system in reversed(config.systems):  # PersonaPlex first, before Moshi fills the GPU
+            generator.run(system, share)
+        del generator
+    if "transcribe" in stages:
+        samples = [folder / system / prompt.place for system in config.systems for prompt in share]
+        lead_in_s = config.lead_in_tokens * TOKEN_MS / 1000
+        transcribe_samples(samples, config.recogniser, accelerator.device, lead_in_s)
+    accelerator.wait_for_everyone()
+    if "score" not in stages or not accelerator.is_main_process:
+        return None
+
+    rows = [_score(config, prompt) for prompt in prompts]
+    if judge:
+        _judge(judge, rows, config.systems)
+    about = {
+        "name": folder.resolve().name,
+        "kind": "dialogue",
+        "config": asdict(config),
+        "digests": digests,
+        "systems": config.systems,
+        "skipped": skipped,
+    }
+    results = Results(folder, about, rows)
+    results.write()
+    return results
+
+
+def _claim(config: DialogueConfig, digests: dict[str, str]) -> None:
+    """Systems may be added to a folder later, but none may change what it has begun."""
+    shared = ("split", "lead_in_tokens", "tail_tokens", "protocol", "seed", "moshi", "recogniser")
+    settings = {name: vars(config)[name] for name in shared} | {"noise": asdict(config.noise)}
+    claim_settings(Path(config.output), settings | {"digests": digests}, VERSION)
+    own: dict[str, dict[str, Any]] = {
+        "avste": {
+            "checkpoint": config.checkpoint and digest(locate(config.checkpoint)),
+            "lookahead_ms": config.lookahead_ms,
+            "restore_acoustic": config.restore_acoustic,
+        },
+        "enhanced": {"folder": config.enhanced},
+        "personaplex": {"voice": config.personaplex.voice, "prompt": config.personaplex.prompt},
+    }
+    for system in own.keys() & config.systems:
+        claim_settings(Path(config.output, system), own[system], VERSION)
+
+
+def _check_enhanced(config: DialogueConfig, prompts: list[Prompt]) -> None:
+    paths = (
+        [Path(config.enhanced, prompt.file_name) for prompt in prompts] if config.enhanced else []
+    )
+    if absent := [path for path in paths if not path.is_file()]:
+        mixtures = Path(config.output, "mixtures")
+        raise InputError(f"{absent[0]} is missing; run the enhancer over {mixtures}, keeping names")
+
+
+def _score(config: DialogueConfig, prompt: Prompt) -> dict[str, Any]:
+    row: dict[str, Any] = {"id": prompt.clip.id, **prompt.condition._asdict()}
+    row |= {"reference": prompt.clip.text, "place": prompt.place.as_posix()}
+    for system in config.systems:
+        turn = score_sample(Path(config.output, system, prompt.place), config.rules)
+        row[system] = {"text": turn.text, "tor": [int(turn.taken), 1]}
+        if turn.latency_s is not None:
+            row[system]["latency"] = [round(turn.latency_s, 4), 1]
+    return row
+
+
+def _judge(judge: Judge, rows: list[dict[str, Any]], systems: list[str]) -> None:
+    replies = [(row["reference"], row[s]) for row in rows for s in systems if row[s]["tor"][0]]
+    verdicts = judge.rate([(said, reply["text"]) for said, reply in replies])
+    for (_, reply), verdict in zip(replies, verdicts, strict=True):
+        reply |= {"reason": verdict.reason}
+        reply |= {"unjudged": [1, 1]} if verdict.score is None else {"judge": [verdict.score, 1]}
+    if unscored := sum(verdict.score is None for verdict in verdicts):
+        log.warning("The judge gave no usable score for %d of %d replies.", unscored, len(verdicts))

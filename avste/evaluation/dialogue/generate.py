@@ -1,0 +1,145 @@
+"""Each system's reply to each prompt, in Full-Duplex-Bench's layout."""
+
+import json
+import math
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
+from tqdm import tqdm
+
+import avste
+from avste.codec.mimi import load_mimi
+from avste.data.mixing import generator
+from avste.data.reader import Reader
+from avste.dialogue import DialogueModel
+from avste.dialogue.moshi import Moshi
+from avste.enhancer import Enhancer
+from avste.errors import InputError
+from avste.evaluation.dialogue.config import DialogueConfig
+from avste.evaluation.dialogue.prompts import Prompt
+from avste.files import write_text
+from avste.media.audio import Audio, decode_audio, read_audio, write_audio
+from avste.media.resample import resample
+from avste.rates import (
+    FRAMES_PER_TOKEN,
+    MIMI_SAMPLE_RATE,
+    SAMPLE_RATE,
+    SAMPLES_PER_TOKEN,
+    TOKEN_MS,
+    count_tokens,
+)
+
+MAX_MISMATCH_S = 0.2  # between a mixture and a waveform enhancer's output for it
+
+
+def converse(model: DialogueModel, heard: list[Tensor], seed: int) -> list[tuple[Tensor, Tensor]]:
+    """For each `[8, steps]` in one batch, the agent's codes `[8, steps]` and `silent` `[steps]`."""
+    frames = pad_sequence([codes.T for codes in heard])
+    with model.converse(len(heard), seed) as step:
+        replies = [step(frame) for frame in frames]
+    codes = torch.stack([reply.codes for reply in replies], dim=-1)
+    silent = torch.stack([reply.silent for reply in replies], dim=-1)
+    return [(codes[n, :, : x.shape[1]], silent[n, : x.shape[1]]) for n, x in enumerate(heard)]
+
+
+class Generator:
+    """Models load when first needed, so that a finished run starts none."""
+
+    def __init__(self, config: DialogueConfig, reader: Reader, device: torch.device) -> None:
+        self.config, self.reader, self.device = config, reader, device
+        self.mimi = load_mimi(device)
+
+    @cached_property
+    def moshi(self) -> Moshi:
+        return Moshi(self.config.moshi, self.device)
+
+    @cached_property
+    def enhancer(self) -> Enhancer:
+        config = self.config
+        return avste.load(
+            str(config.checkpoint),
+            self.device,
+            lookahead_ms=config.lookahead_ms,
+            restore_acoustic=config.restore_acoustic,
+        )
+
+    def run(self, system: str, prompts: list[Prompt]) -> None:
+        """Answer the prompts that have no `output.wav` yet, which is the last file written."""
+        folder = Path(self.config.output, system)
+        todo = [p for p in prompts if not (folder / p.place / "output.wav").exists()]
+        todo.sort(key=lambda prompt: prompt.clip.seconds)
+        size = 1 if system == "personaplex" else self.config.batch_size
+        for start in tqdm(range(0, len(todo), size), system, unit="batch", disable=None):
+            batch = todo[start : start + size]
+            seed = int(generator("dialogue", self.config.seed, str(batch[0].place)).integers(2**31))
+            inputs = [self._write_input(system, prompt, folder / prompt.place) for prompt in batch]
+            if system == "personaplex":
+                sample = folder / batch[0].place
+                self.config.personaplex.answer(sample / "input.wav", sample / "output.wav", seed)
+                continue
+            heard = [self.codes(system, *pair) for pair in zip(batch, inputs, strict=True)]
+            for prompt, reply in zip(batch, converse(self.moshi, heard, seed), strict=True):
+                self._write_reply(folder / prompt.place, *reply)
+
+    def delay_tokens(self, system: str) -> int:
+        """Steps by which the enhancer holds tokens back. The authors splice them in at once."""
+        if system != "avste" or self.config.protocol == "authors":
+            return 0
+        if math.isinf(self.enhancer.lookahead_ms):
+            raise InputError("a model with an unbounded look-ahead needs protocol=authors")
+        return math.ceil(self.enhancer.lookahead_ms / TOKEN_MS)
+
+    def codes(self, system: str, prompt: Prompt, audio: Audio) -> Tensor:
+        """What the dialogue model hears at each step, `[8, steps]`, of the padded `audio`."""
+        lead, delay = self.config.lead_in_tokens, self.delay_tokens(system)
+        if system != "avste":
+            return self._encode(audio)
+        mixture = self._mixture(prompt)
+        frames, present = self.reader.mouths(prompt.clip, len(mixture))
+        if self.config.protocol == "authors":
+            codes = self._encode(audio)
+            tokens = self.enhancer.enhance(mixture, SAMPLE_RATE, frames, present)[0]
+            codes[0, lead : lead + len(tokens)] = tokens
+            return codes
+        before = (lead * FRAMES_PER_TOKEN, 0)  # the lead-in has no picture
+        mouths = np.pad(frames, (before, (0, 0), (0, 0))), np.pad(present, before)
+        codes = self.enhancer.enhance(audio, SAMPLE_RATE, *mouths)
+        waiting = self._encode(np.zeros(delay * SAMPLES_PER_TOKEN, np.float32))
+        return torch.cat([waiting, codes[:, :-delay]], dim=1)
+
+    def _encode(self, audio: Audio) -> Tensor:
+        return self.mimi.encode_clips(
+            [torch.from_numpy(resample(audio, SAMPLE_RATE, MIMI_SAMPLE_RATE))]
+        )[0].codes
+
+    def _mixture(self, prompt: Prompt) -> Audio:
+        return read_audio(Path(self.config.output, "mixtures", prompt.file_name))
+
+    def _write_input(self, system: str, prompt: Prompt, folder: Path) -> Audio:
+        """The clip between silences. A delay lengthens the tail, so all have as long to answer."""
+        config, audio = self.config, self._mixture(prompt)
+        seconds = len(audio) / SAMPLE_RATE
+        if system == "enhanced":
+            path = Path(str(config.enhanced), prompt.file_name)
+            audio = resample(*decode_audio(path, seconds=seconds + 1), SAMPLE_RATE)
+            if abs(len(audio) / SAMPLE_RATE - seconds) > MAX_MISMATCH_S:
+                raise InputError(f"{path} is not as long as its mixture, {seconds:.2f} s")
+        lead = config.lead_in_tokens * SAMPLES_PER_TOKEN
+        tokens = count_tokens(len(audio)) + config.tail_tokens + self.delay_tokens(system)
+        audio = np.pad(audio, (lead, tokens * SAMPLES_PER_TOKEN - len(audio)))
+        if prompt.clip.words and config.protocol == "ours":  # a clip may end in silence
+            seconds = prompt.clip.words[-1][1]
+        turn = [{"text": "[TURN-TAKING]", "timestamp": [lead / SAMPLE_RATE + seconds] * 2}]
+        write_text(folder / "turn_taking.json", json.dumps(turn))
+        write_audio(folder / "input.wav", audio, SAMPLE_RATE)
+        return audio
+
+    def _write_reply(self, folder: Path, codes: Tensor, silent: Tensor) -> None:
+        spoke = not silent[self.config.lead_in_tokens :].all()
+        write_text(folder / "reply.json", json.dumps({"spoke": spoke, "codes": codes.tolist()}))
+        audio = self.mimi.decode(codes[None])[0]
+        write_audio(folder / "output.wav", audio.cpu().numpy(), MIMI_SAMPLE_RATE)

@@ -1,0 +1,89 @@
+"""The user's side of each dialogue: which clips, in which noise, and where their files go."""
+
+import hashlib
+import logging
+import random
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from avste.data.manifest import Clip
+from avste.data.mixing import Condition, Mixer
+from avste.data.reader import Reader
+from avste.errors import InputError, UnusableClip
+from avste.evaluation.dialogue.config import DialogueConfig
+from avste.files import read_text
+from avste.media.audio import write_audio
+from avste.rates import SAMPLE_RATE
+
+log = logging.getLogger(__name__)
+
+MIN_FRAMES, MAX_FRAMES, DRAW_SEED = 75, 250, 42
+
+
+class Prompt(NamedTuple):
+    clip: Clip
+    condition: Condition
+
+    @property
+    def place(self) -> Path:
+        """`<condition>/<ID>`: a task folder of Full-Duplex-Bench, and a sample in it."""
+        return Path(_plain(str(self.condition)), _plain(self.clip.id))
+
+    @property
+    def file_name(self) -> str:
+        """Of its mixture. They share one flat folder, which any waveform enhancer can read."""
+        return "--".join(self.place.parts) + ".wav"
+
+
+def choose_clips(clips: list[Clip], count: int, ids: str | None) -> list[Clip]:
+    """The listed clips, or the authors' draw among those of 3 to 10 s, in the manifest's order."""
+    if ids:
+        known = {clip.id.removeprefix("test/"): clip for clip in clips}
+        wanted = [line.strip().removeprefix("test/") for line in read_text(Path(ids)).splitlines()]
+        wanted = list(dict.fromkeys(filter(None, wanted)))
+        if absent := [id for id in wanted if id not in known]:
+            raise InputError(
+                f"{ids} lists {len(absent)} ids that the manifest lacks; first: {absent[0]}"
+            )
+        chosen = [known[id] for id in wanted]
+    else:
+        eligible = [clip for clip in clips if MIN_FRAMES <= clip.frames <= MAX_FRAMES]
+        drawn = random.Random(DRAW_SEED).sample(range(len(eligible)), min(count, len(eligible)))
+        chosen = [eligible[index] for index in sorted(drawn)]
+    if not chosen:
+        raise InputError(
+            f"{ids} lists no ids" if ids else "no clip lasts 3 to 10 s; list some with ids="
+        )
+    if any(clip.condition for clip in chosen):
+        raise InputError("dialogue mixes its own noise; give it a manifest of clean clips")
+    return chosen
+
+
+def write_prompts(
+    config: DialogueConfig, clips: list[Clip], reader: Reader
+) -> tuple[list[Prompt], dict[str, str]]:
+    """Write the mixtures that all systems hear. Returns them, and why any clip was skipped."""
+    mixer, prompts, skipped = Mixer(config.noise, config.split, reader), [], {}
+    for condition in mixer.open_grid(config.conditions):
+        for prompt in (Prompt(clip, condition) for clip in clips):
+            path = Path(config.output, "mixtures", prompt.file_name)
+            try:
+                if not path.exists():
+                    write_audio(
+                        path, mixer.mix(prompt.clip, condition=condition).audio, SAMPLE_RATE
+                    )
+                prompts.append(prompt)
+            except UnusableClip as error:
+                skipped[prompt.clip.id] = str(error)
+    if not prompts:
+        raise InputError(f"no clip can be used; first: {next(iter(skipped.values()))}")
+    if skipped:
+        log.warning("Skipped %d clips; first: %s", len(skipped), next(iter(skipped.values())))
+    return prompts, skipped
+
+
+def _plain(name: str) -> str:
+    """One safe part of a path. Where characters had to go, a digest keeps names apart."""
+    plain = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:80]
+    return plain if plain == name else f"{plain}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
