@@ -180,7 +180,9 @@ def attend(
         visible = visible & real[:, None, None]
     if lengths is not None:
         steps = torch.arange(keys.shape[1], device=keys.device)
-        visible = visible & (steps < lengths[:, None, None, None])
+        # A padded query still sees itself, since some kernels make NaN of a row without keys.
+        own = steps == steps[first : first + ready, None]
+        visible = visible & ((steps < lengths[:, None, None, None]) | own)
     # On a CPU the fused kernel's backward pass is several times slower in bf16.
     dtype = torch.float32 if keys.is_cpu else keys.dtype
     q, k, v = (x.transpose(1, 2).to(dtype) for x in (queries[:, :ready], keys, values))

@@ -55,9 +55,12 @@ def test_only_a_whole_score_in_range_counts(score):
 
 
 def test_the_key_reaches_no_message_or_file():
-    with serving(
-        says(json.dumps({"score": 1, "reason": KEY})), (401, {"error": {"message": KEY}})
-    ) as server, pytest.raises(InputError, match=r"AuthenticationError \(401\)$"):
+    with (
+        serving(
+            says(json.dumps({"score": 1, "reason": KEY})), (401, {"error": {"message": KEY}})
+        ) as server,
+        pytest.raises(InputError, match=r"AuthenticationError \(401\)$"),
+    ):
         judge(server.url).rate([("hi", "one"), ("hi", "two")])
     (kept,) = Path("answers").iterdir()
     assert KEY not in kept.read_text()

@@ -151,6 +151,24 @@ def test_a_frozen_model_computes_the_same(precision, tolerance, samples):
     torch.testing.assert_close(frozen, network(config)(clip).logits, atol=tolerance, rtol=0)
 
 
+def test_every_output_with_a_gradient_reaches_the_loss():
+    """Otherwise several processes would wait for a gradient that never comes."""
+    for config in (AVSTE, replace(AVSTE, without=["first_guess", "keep_gate"]), PAPER):
+        model, clip = network(config), inputs(4000)
+        outputs = model(clip)
+        loss = model.head.loss(outputs, clip.heard.codes, CODEBOOKS, 0.0).sum()
+        tensors = [outputs.logits, outputs.gate, *outputs.parts.values()]
+        parameters = list(model.parameters())
+        reached, wanted = (
+            [
+                g is not None
+                for g in torch.autograd.grad(y, parameters, retain_graph=True, allow_unused=True)
+            ]
+            for y in (loss, sum(x.sum() for x in tensors))
+        )
+        assert reached == wanted
+
+
 def test_our_prelu_is_torchs():
     layer = PReLU(5)
     layer.weight.data = torch.randn(5)

@@ -13,19 +13,23 @@ import avste as package
 from avste import distributed
 from avste.cli.settings import settings
 from avste.codec.cache import Cache
+from avste.data.config import VarietyConfig
 from avste.data.loading import Order
 from avste.data.manifest import read_manifest, write_manifest
+from avste.data.reader import Reader
 from avste.model import checkpoint
 from avste.model.fusion import FUSIONS, Fused, Fusion, register_fusion
 from avste.model.network import Network
 from avste.training.config import TrainConfig, TrainerConfig
 from avste.training.feed import Feed
+from avste.training.plan import Plan
 from avste.training.run import Progress, Run
 from avste.training.schedule import learning_rate
 from avste.training.step import Diverged, Trainer
 
 EXACT = [
     "model.dropout=0",
+    "model.deaf_share=0",
     "model.any_lookahead=false",
     "trainer.precision=fp32",
     "trainer.clip_norm=1e9",
@@ -97,7 +101,7 @@ def test_the_papers_config_holds_the_papers_values(stage):
     assert {k: v for k, v in noise.shares.items() if v} == {"clean": 0.2, "noise": 0.4, speech: 0.4}
     assert (noise.min_snr_db, noise.max_snr_db, noise.sources[speech].max_clips) == (-10, 10, most)
     assert config.init == {1: "checkpoints/large_vox_iter5.pt", 2: "runs/lrs3_stage1"}[stage]
-    assert not any(vars(config.variety).values())
+    assert config.variety == VarietyConfig()
 
 
 @pytest.mark.parametrize(
@@ -146,14 +150,37 @@ def test_a_loss_that_is_not_finite_names_the_clip_and_changes_no_weight(build):
     torch.testing.assert_close(trainer.parameters, before, atol=0, rtol=0)
 
 
-def test_clean_input_equals_its_target(own, mimi):
+@pytest.mark.parametrize("fixed", ["1", "null"])
+def test_clean_input_equals_its_target(own, mimi, fixed):
     shares = [f"noise.sources.{name}.share=0" for name in ("noise", "talkers", "same_corpus")]
     config = configure(
         *TINY_TRAINING, *own, *shares, "noise.clean_share=1", "variety.quiet_share=1"
     )
+    config.data.fixed_mixtures = None if fixed == "null" else 1
     (batch,) = Feed(config, Cache.of(mimi), distributed.start("cpu")).train[Order([0, 1])].batches
-    inputs, clean = batch.prepare(mimi, "distance")
+    inputs, clean = batch.prepare(mimi, "distance", torch.bfloat16)
+    assert all(request.exact for request in batch.heard)
     assert torch.equal(inputs.heard.codes, clean)
+
+
+def test_fresh_mixtures_differ_by_epoch_and_only_their_targets_are_stored(own, mimi, tmp_path):
+    shares = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "data.fixed_mixtures=null"]
+    config = configure(*TINY_TRAINING, *own, *shares)
+    examples = Feed(config, Cache(tmp_path), distributed.start("cpu")).train
+    first, second = (examples[Order([0], epoch)].batches[0] for epoch in (0, 1))
+    assert not torch.equal(first.audio, second.audio)
+    first.prepare(mimi, "distance", torch.bfloat16)
+    assert [path.name.split(".")[1] for path in tmp_path.rglob("*.npy")] == ["codes"]
+    assert examples[Order([0], 0)].batches[0].clean[0].found
+
+
+def test_extra_speech_takes_its_share_in_turn(own):
+    options = ["variety.speech_share=0.25", "data.fixed_mixtures=3", "trainer.batch_frames=500"]
+    plan = Plan(configure(*TINY_TRAINING, *own, *options, "trainer.steps=6"), Reader())
+    extra = [{n for n in indices if not plan.train[n].video} for _, indices in plan.steps(0)]
+    assert [len(epoch) for epoch in extra] == [2] * 6
+    assert extra[:3] == extra[3:]
+    assert len(set.union(*extra)) == 6
 
 
 def test_a_run_keeps_its_best_checkpoint_and_its_curves(trained):

@@ -7,6 +7,7 @@ pass over the corpus is needed at start-up. Only fp32 results are stored.
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -33,6 +34,7 @@ class Request:
     stem: Path | None = None  # where the result belongs; None for audio that is heard only once
     found: dict[str, NDArray[Any]] = field(default_factory=dict)
     audio: NDArray[np.float32] | None = None  # at 24 kHz, where Mimi has yet to run
+    exact: bool = True  # False lets a GPU use the trainer's precision
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,7 @@ class Cache:
 def fill(
     mimi: Mimi, requests: Sequence[Request], passing_dtype: torch.dtype = torch.float32
 ) -> list[dict[str, Tensor]]:
-    """Answer each request on Mimi's device. What is not stored may use `passing_dtype`."""
+    """Answer each request on Mimi's device, in fp32 unless it allows `passing_dtype`."""
     answers = [
         {
             name: torch.from_numpy(x).to(mimi.device, non_blocking=True)
@@ -63,19 +65,19 @@ def fill(
         }
         for r in requests
     ]
-    for stored in (True, False):
+    for exact in (True, False):
         jobs = [
             (request, answer, torch.from_numpy(request.audio))
             for request, answer in zip(requests, answers, strict=True)
-            if request.audio is not None and (request.stem is not None) == stored
+            if request.audio is not None and request.exact == exact
         ]
-        reduced = not stored and passing_dtype != torch.float32
-        with torch.autocast(mimi.device.type, passing_dtype if reduced else None, enabled=reduced):
+        reduced = not exact and passing_dtype != torch.float32 and mimi.device.type == "cuda"
+        with torch.autocast("cuda", passing_dtype) if reduced else nullcontext():
             results = mimi.encode_clips([audio for _, _, audio in jobs])
         for (request, answer, _), encoded in zip(jobs, results, strict=True):
             for name in request.fields:
                 answer[name] = getattr(encoded, name)
-                if stored:
+                if request.stem is not None:
                     with replacing(Path(f"{request.stem}.{name}.npy")) as partial:
                         np.save(partial, answer[name].cpu().numpy())
     return answers

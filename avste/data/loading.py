@@ -136,10 +136,13 @@ class Examples(Dataset[Loaded]):
                 present[row, : len(mouths.frames)] = mouths.present
             recurs = bool(self.fixed_mixtures or clip.condition)
             heard.append(self._ask(mixture.audio, ("codes", LATENT_OF[self.model.logits]), recurs))
+            # Clean input must equal its target, and what is stored must be exact.
+            heard[-1].exact = recurs or mixture.condition.snr_db is None
             clean.append(self._ask(mixture.target, ("codes",), recurs=True))
         ids = [clip.id for clip, _, _ in examples]
+        weights = [1 if c.video else self.mixer.variety.speech_weight for c, _, _ in examples]
         audio_t, mouth_t, present_t = map(torch.from_numpy, (audio, mouth, present))
-        return Batch(ids, samples, audio_t, mouth_t, present_t, heard, clean)
+        return Batch(ids, samples, weights, audio_t, mouth_t, present_t, heard, clean)
 
     def _ask(self, audio: Audio, fields: tuple[str, ...], recurs: bool) -> Request:
         request = self.cache.look_up(audio, fields) if recurs else Request(fields)

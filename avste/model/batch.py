@@ -18,6 +18,7 @@ from avste.streaming import State
 class Batch:
     ids: list[str]
     samples: list[int]
+    weights: list[float]  # of each clip in the training loss
     audio: Tensor  # [batch, samples] at 16 kHz
     mouth: Tensor  # [batch, frames, 88, 88] uint8
     present: Tensor  # [batch, frames]

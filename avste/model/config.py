@@ -7,7 +7,7 @@ from avste.checks import at_least, one_of
 from avste.codec.logits import LATENT_OF
 from avste.errors import InputError
 
-AVSTE_PARTS = ("mimi_input", "codebook_readout", "keep_gate", "first_guess")
+AVSTE_PARTS = ("mimi_input", "keep_gate", "first_guess")
 
 
 @dataclass(kw_only=True)
@@ -62,6 +62,7 @@ class ModelConfig:
     centred: bool = False  # AV-HuBERT's own convolutions, which see the future
     dropout: float = 0.1
     layerdrop: float = 0.1
+    deaf_share: float = 0.0  # of training clips with video, which the encoder gets without sound
     without: list[str] = field(default_factory=list)  # parts of `avste` to leave out, for ablations
 
     def __post_init__(self) -> None:
@@ -78,8 +79,8 @@ class ModelConfig:
             )
         for part in self.without:
             one_of("model.without", part, AVSTE_PARTS if self.name == "avste" else [])
-        if not (0 <= self.dropout < 1 and 0 <= self.layerdrop < 1):
-            raise InputError("model.dropout and model.layerdrop must be in [0, 1)")
+        if not all(0 <= share < 1 for share in (self.dropout, self.layerdrop, self.deaf_share)):
+            raise InputError("model.dropout, .layerdrop and .deaf_share must be in [0, 1)")
 
     def has(self, part: str) -> bool:
         return self.name == "avste" and part not in self.without

@@ -118,6 +118,10 @@ class Encoder(nn.Module):
             heard = torch.zeros_like(heard)
         if self.config.modalities == "audio":
             present = torch.zeros_like(present)
+        if self.training and self.config.deaf_share:  # or sound, the easier cue, is all it learns
+            deaf = present.any(1).cpu() & (torch.rand(len(present)) < self.config.deaf_share)
+            hears = (~deaf).to(heard.device, non_blocking=True)[:, None, None]
+            heard, extra = heard * hears, None if extra is None else extra * hears
         both = state.align(self, heard, self.video(inputs.mouth, present, state))
         x = self.join(self.join_norm(torch.cat(both, dim=-1))).float()
         if extra is not None:

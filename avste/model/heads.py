@@ -16,7 +16,8 @@ SEMANTIC_SCALE, ACOUSTIC_SCALE = 0.7, 0.2
 MIMI_FEATURES = 2 * LATENT_WIDTH
 
 ACOUSTIC_WEIGHT = 4.0  # of the regression beside the token's cross-entropy
-SURE_ACCURACY = 0.45  # a clip counts as understood where the model gets this many tokens right
+SURE_ACCURACY = 0.3  # a clip counts as understood where the model gets this many tokens right
+HARM_WEIGHT = 8.0  # of a gate's error where the input is clean
 RESTORE_PROBABILITY = 0.7  # replacing good audio costs more than leaving bad audio
 
 
@@ -61,6 +62,8 @@ class TokenHead(nn.Linear):
 class RestoringHead(nn.Module):
     """Ours: it keeps what Mimi heard unless it has reason not to.
 
+    - A `first` guess reads the encoder alone, and has a loss of its own. Without that, leaning on
+      Mimi is so easy that lip reading is learned slowly. `guess` refines it with what Mimi heard.
     - The `keep` gate gives the probability that Mimi's token is right, and `guess` shares the rest
       among the other tokens. The likeliest wins, so an unsure guess never displaces Mimi's.
     - The `acoustic` latent is regressed, and goes through Mimi's own quantiser. It is used only
@@ -73,8 +76,7 @@ class RestoringHead(nn.Module):
         self.listen = nn.Linear(MIMI_FEATURES, width)
         self.mix = _feed_forward(width, width, width, config.dropout)
         self.norm = nn.LayerNorm(width)
-        through_codebook = config.has("codebook_readout")
-        self.guess = nn.Linear(width, LATENT_WIDTH if through_codebook else VOCABULARY)
+        self.guess = nn.Linear(width, LATENT_WIDTH)
         self.first_guess = nn.Linear(width, VOCABULARY)
         self.trust = nn.Linear(width, 2)  # in Mimi's logits, and in its acoustic latent
         self.gates = _feed_forward(width + 3, width // 4, 2, dropout=0.0)
@@ -90,9 +92,8 @@ class RestoringHead(nn.Module):
         trust = self.trust(x).float()
 
         first = self.first_guess(features)
-        guess = self.guess(x)
-        if self.config.has("codebook_readout"):  # similar tokens share what is learned of each
-            guess = F.linear(guess, words) / LATENT_WIDTH**0.5 * 4
+        # Through Mimi's codebook, so that similar tokens share what is learned of each.
+        guess = F.linear(self.guess(x), words) / 4
         guess = guess + first + F.softplus(trust[..., :1]) * mimi_logits
         guess = guess.log_softmax(-1)
 
@@ -141,6 +142,7 @@ class RestoringHead(nn.Module):
         gates = torch.stack([parts["keep"], parts["restore"]])
         labels = torch.stack([same[..., 0], restore]).float()
         gate_loss = F.binary_cross_entropy_with_logits(gates, labels, reduction="none").sum(0)
+        gate_loss = gate_loss * torch.where(same.all(-1), HARM_WEIGHT, 1.0)
         token_loss = cross_entropy(parts["guess"], clean[..., 0], smoothing)
         if self.config.has("first_guess"):
             token_loss = token_loss + cross_entropy(parts["first"], clean[..., 0], smoothing)

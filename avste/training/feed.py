@@ -1,99 +1,21 @@
 """The batches that one process of a run sees."""
 
 import logging
-import statistics
 from collections.abc import Generator, Iterator
-from dataclasses import replace
 
 from accelerate import Accelerator
 
 from avste.codec.cache import Cache
 from avste.data.loading import Examples, Loaded, Order, default_workers
 from avste.data.manifest import Clip
-from avste.data.mixing import Mixer, generator
+from avste.data.mixing import Mixer
 from avste.data.reader import Reader
-from avste.data.sampling import Sampler, batches_by_length
-from avste.errors import InputError
+from avste.data.sampling import batches_by_length
 from avste.model.batch import Batch
 from avste.training.config import TrainConfig
+from avste.training.plan import Plan
 
 log = logging.getLogger(__name__)
-
-SPEECH_VALID_SHARE = 0.05
-
-
-class Plan:
-    """Which clips a run uses, and in which steps.
-
-    Recordings of `variety.speech` are cut to the corpus's median length, so that they share its
-    batches. Each epoch takes its share of the pieces in turn, and some are kept for validation.
-    """
-
-    def __init__(self, config: TrainConfig, reader: Reader) -> None:
-        self.config, self.reader, options = config, reader, config.trainer
-        self.train, self.valid = self._corpus("train"), self._corpus("valid")
-        self.corpus_clips, frames = len(self.train), [clip.frames for clip in self.train]
-        self.speech_slots, share = 0, config.variety.speech_share
-        if share:
-            typical = statistics.median_low(clip.seconds for clip in self.train)
-            pieces, held_out = self._speech(str(config.variety.speech), typical)
-            self.speech_slots = max(1, round(len(self.train) * share / (1 - share)))
-            frames += [max(piece.frames for piece in pieces)] * self.speech_slots
-            self.valid += held_out[: max(1, round(len(self.valid) * share / (1 - share)))]
-            self.train += pieces
-        self.sampler = Sampler(frames, options.batch_frames, config.seed)
-        self.total_steps = options.steps or options.epochs * self.sampler.steps_per_epoch
-
-    def steps(self, first: int) -> Iterator[tuple[int, list[int]]]:
-        """The epoch of each step, and its indices into `train`."""
-        corpus, pieces = self.corpus_clips, len(self.train) - self.corpus_clips
-        fixed = self.config.data.fixed_mixtures
-        for epoch, slots in self.sampler.steps(first, self.total_steps):
-            turn = (epoch % fixed if fixed else epoch) * self.speech_slots - corpus
-            yield (
-                epoch,
-                [slot if slot < corpus else corpus + (turn + slot) % pieces for slot in slots],
-            )
-
-    def _corpus(self, split: str) -> list[Clip]:
-        options, manifest = self.config.trainer, self.config.data.manifest(split)
-        limit, listed = (
-            min(options.max_clip_frames, options.batch_frames),
-            self.reader.manifest(manifest),
-        )
-        clips = [clip for clip in listed if clip.frames <= limit]
-        why = f"longer than {limit} frames (trainer.max_clip_frames and .batch_frames)"
-        if not clips:
-            raise InputError(f"every clip of {manifest} is {why}")
-        if len(clips) < len(listed):
-            log.warning("Leaving out %d clips of %s: %s", len(listed) - len(clips), manifest, why)
-        if self.config.model.modalities != "audio" and not any(clip.video for clip in clips):
-            raise InputError(f"no clip of {manifest} has a video; set model.modalities=audio")
-        return clips
-
-    def _speech(self, manifest: str, seconds: float) -> tuple[list[Clip], list[Clip]]:
-        """Shuffled pieces for training, and pieces of other recordings for validation."""
-        random, recordings = (
-            generator("speech", self.config.noise.seed),
-            self.reader.manifest(manifest),
-        )
-        order = [recordings[index] for index in random.permutation(len(recordings))]
-        held = int(len(order) * SPEECH_VALID_SHARE)
-        pieces = [piece for clip in order[held:] for piece in _cut(clip, seconds)]
-        held_out = [piece for clip in order[:held] for piece in _cut(clip, seconds)]
-        return tuple(
-            [part[i] for i in random.permutation(len(part))] for part in (pieces, held_out)
-        )  # type: ignore[return-value]
-
-
-def _cut(clip: Clip, seconds: float) -> list[Clip]:
-    seconds, start_s = min(seconds, clip.seconds), clip.start_s or 0
-    return [
-        replace(
-            clip, id=f"{clip.id}#{n}", start_s=start_s + n * seconds, seconds=seconds, words=None
-        )
-        for n in range(int(clip.seconds / seconds))
-    ]
 
 
 class Feed:

@@ -80,7 +80,8 @@ class Trainer:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
                 outputs, clean = self._run(self.parallel, batch)
-                losses = self._losses(outputs, clean)
+                weights = torch.tensor(batch.weights).to(self.device, non_blocking=True)
+                losses = self._losses(outputs, clean) * weights
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
             totals += torch.stack([clip_losses[-1].sum(), _correct(outputs, clean)])

@@ -5,4 +5,5 @@ logits: distance
 lookahead_frames: 3  # 147 ms, with the filterbank's window and the resampler
 lookahead_scope: readout
 any_lookahead: true
-past_frames: 50
+past_frames: 25
+deaf_share: 0.3

@@ -11,4 +11,5 @@ past_frames: null  # per layer; null is unbounded
 centred: false  # true keeps AV-HuBERT's convolutions, which see the future
 dropout: 0.1
 layerdrop: 0.1
-without: []  # model=avste's parts to ablate: mimi_input, codebook_readout, keep_gate
+deaf_share: 0.0  # of training clips with video, which the encoder gets without sound
+without: []  # model=avste's parts to ablate: mimi_input, first_guess, keep_gate

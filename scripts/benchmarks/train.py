@@ -96,7 +96,9 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
         heard, clean = [], []
         for length, size in zip(frames.tolist(), samples, strict=True):
             audio = random.normal(0, 0.1, length * MIMI_SAMPLE_RATE // FPS).astype(np.float32)
-            heard.append(Request(("codes", LATENT_OF[config.model.logits]), audio=audio))
+            heard.append(
+                Request(("codes", LATENT_OF[config.model.logits]), audio=audio, exact=False)
+            )
             codes = random.integers(VOCABULARY, size=(CODEBOOKS, count_tokens(size)))
             clean.append(Request(("codes",), found={"codes": codes}))  # as from the cache
         shape = (len(indices), longest, VIEW_PIXELS, VIEW_PIXELS)
@@ -104,6 +106,7 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
             Batch(
                 ids=list(map(str, indices)),
                 samples=samples,
+                weights=[1.0] * len(indices),
                 audio=0.1 * torch.randn(len(indices), max(samples)),
                 mouth=torch.randint(256, shape, dtype=torch.uint8),
                 present=torch.arange(longest) < frames[:, None],
