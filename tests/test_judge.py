@@ -76,7 +76,7 @@ def test_transcripts_stay_data_in_a_prompt_file():
 
 
 def test_against_a_real_server_with_a_small_model():
-    """It cannot judge, but it can repeat a verdict, and its own attempt is scored or counted."""
+    """The model is too small to judge, so it is asked to repeat a verdict."""
     model = "HuggingFaceTB/SmolLM2-135M-Instruct"
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
@@ -89,8 +89,8 @@ def test_against_a_real_server_with_a_small_model():
                         break
                 time.sleep(0.5)
             Path("echo.txt").write_text(
-                "Person: {user_text}\nAssistant: {response_text}\n\n"
-                'Repeat this JSON exactly, and nothing else:\n{"score": 3, "reason": "fine"}'
+                "Fix the spacing of this JSON. Output only the JSON.\n"
+                '{"user": {user_text}, "reply": {response_text}, "score": 3}'
             )
             verdicts = judge(f"http://127.0.0.1:{port}/v1", model=model, prompt="echo.txt").rate(
                 [("hi", "hello")]

@@ -159,11 +159,9 @@ def test_every_output_with_a_gradient_reaches_the_loss():
         loss = model.head.loss(outputs, clip.heard.codes, CODEBOOKS, 0.0).sum()
         tensors = [outputs.logits, outputs.gate, *outputs.parts.values()]
         parameters = list(model.parameters())
+        options = {"retain_graph": True, "allow_unused": True}
         reached, wanted = (
-            [
-                g is not None
-                for g in torch.autograd.grad(y, parameters, retain_graph=True, allow_unused=True)
-            ]
+            [g is not None for g in torch.autograd.grad(y, parameters, **options)]
             for y in (loss, sum(x.sum() for x in tensors))
         )
         assert reached == wanted

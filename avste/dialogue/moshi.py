@@ -29,8 +29,6 @@ class Moshi:
     def __init__(self, name: str | Path = DEFAULT, device: str | torch.device = "auto") -> None:
         check_installed()
         self.device = pick_device(device)
-        if self.device.type == "cpu":
-            os.environ.setdefault("NO_TORCH_COMPILE", "1")
         from moshi.models import loaders
 
         try:
@@ -76,6 +74,8 @@ class Moshi:
 def check_installed() -> None:
     if not importlib.util.find_spec("moshi"):
         raise InputError(f"dialogue needs the moshi package: {INSTALL}")
+    if not torch.cuda.is_available():  # it reads this on import, and compiling gains a CPU nothing
+        os.environ.setdefault("NO_TORCH_COMPILE", "1")
 
 
 def _from_folder(folder: Path) -> tuple[Path, dict[str, Any] | None, dict[str, Any]]:

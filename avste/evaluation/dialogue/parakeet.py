@@ -26,7 +26,10 @@ class Parakeet:
     def transcribe(self, clips: Sequence[Audio]) -> list[list[Word]]:
         inputs = self.processor(list(clips), sampling_rate=SAMPLE_RATE)
         inputs = inputs.to(self.model.device, dtype=self.model.dtype)
-        generated = self.model.generate(**inputs, return_dict_in_generate=True)
+        limit = 2 * inputs["input_features"].shape[1]  # above its ten symbols per 8 features
+        generated = self.model.generate(
+            **inputs, max_new_tokens=limit, return_dict_in_generate=True
+        )
         _, pieces = self.processor.decode(
             generated.sequences, durations=generated.durations, skip_special_tokens=True
         )
