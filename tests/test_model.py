@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from avste.errors import InputError
 from avste.model.config import ModelConfig
 from avste.model.frozen import freeze
-from avste.model.inputs import Heard, Inputs
+from avste.model.inputs import Heard, Inputs, Targets
 from avste.model.kernels import Dropout, PReLU
 from avste.model.network import Network
 from avste.streaming import State
@@ -156,7 +156,9 @@ def test_every_output_with_a_gradient_reaches_the_loss():
     for config in (AVSTE, replace(AVSTE, without=["first_guess", "keep_gate"]), PAPER):
         model, clip = network(config), inputs(4000)
         outputs = model(clip)
-        loss = model.head.loss(outputs, clip.heard.codes, CODEBOOKS, 0.0).sum()
+        loss = model.head.loss(
+            outputs, Targets(clip.heard.codes, torch.tensor([False]), CODEBOOKS), 0.0
+        ).sum()
         tensors = [outputs.logits, outputs.gate, *outputs.parts.values()]
         parameters = list(model.parameters())
         options = {"retain_graph": True, "allow_unused": True}

@@ -86,7 +86,7 @@ class VarietyConfig:
 
     speech: str | None = None  # a manifest of audio alone, for voices that the corpus lacks
     speech_share: float = 0.0
-    speech_weight: float = 1.0  # of the loss on clips without a video file
+    stranger_share: float = 0.0  # of the corpus's clips, played faster or slower as another voice
     quiet_share: float = 0.0  # 6, 12 or 18 dB down
     mild_share: float = 0.0  # of noisy clips: up to 20 dB less noise than drawn
     burst_share: float = 0.0  # of noisy clips: the noise starts or stops

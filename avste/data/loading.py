@@ -2,7 +2,7 @@
 
 import os
 import signal
-from collections.abc import Generator, Iterable, Sequence
+from collections.abc import Container, Generator, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -56,6 +56,7 @@ class Examples(Dataset[Loaded]):
     batch_frames: int  # an order that is larger comes back as several batches
     fixed_mixtures: int | None = 1  # None: each epoch has its own, which are not worth caching
     augment: bool = False
+    strangers: Container[str] = ()  # ids of clips whose voices are not the corpus's
     damages: dict[str, float] = field(default_factory=dict)  # the share of clips for each kind
 
     def __getitem__(self, order: Order) -> Loaded:
@@ -64,7 +65,7 @@ class Examples(Dataset[Loaded]):
         for clip in (self.clips[index] for index in order.indices):
             try:
                 mixture = self.mixer.mix(clip, epoch, order.condition)
-                examples.append((clip, mixture, self._view(clip, len(mixture.audio), order.epoch)))
+                examples.append((clip, mixture, self._view(clip, mixture, order.epoch)))
             except UnusableClip as error:
                 loaded.skipped[clip.id] = error
             except InputError as error:
@@ -107,11 +108,15 @@ class Examples(Dataset[Loaded]):
                 return damage(kind, reader.mouths(clip, samples), random, other)
         return reader.mouths(clip, samples)
 
-    def _view(self, clip: Clip, samples: int, epoch: int) -> Mouths | None:
+    def _view(self, clip: Clip, mixture: Mixture, epoch: int) -> Mouths | None:
         """The centre of each frame or, in training, one random shift and mirroring per clip."""
         if self.model.modalities == "audio":
             return None
-        frames, present = self.mouths(clip, samples, epoch)
+        frames, present = self.mouths(clip, len(mixture.audio), epoch)
+        if mixture.speed != 1:  # as the audio was: played at that speed, then mirrored at its end
+            played = np.arange(0, len(frames), mixture.speed).astype(int)[: len(frames)]
+            played = np.pad(played, (0, len(frames) - len(played)), mode="symmetric")
+            frames, present = frames[played], present[played]
         slack = MOUTH_PIXELS - VIEW_PIXELS
         top = left = slack // 2
         if self.augment:
@@ -140,9 +145,9 @@ class Examples(Dataset[Loaded]):
             heard[-1].exact = recurs or mixture.condition.snr_db is None
             clean.append(self._ask(mixture.target, ("codes",), recurs=True))
         ids = [clip.id for clip, _, _ in examples]
-        weights = [1 if c.video else self.mixer.variety.speech_weight for c, _, _ in examples]
+        strangers = [m.speed != 1 or clip.id in self.strangers for clip, m, _ in examples]
         audio_t, mouth_t, present_t = map(torch.from_numpy, (audio, mouth, present))
-        return Batch(ids, samples, weights, audio_t, mouth_t, present_t, heard, clean)
+        return Batch(ids, samples, strangers, audio_t, mouth_t, present_t, heard, clean)
 
     def _ask(self, audio: Audio, fields: tuple[str, ...], recurs: bool) -> Request:
         request = self.cache.look_up(audio, fields) if recurs else Request(fields)

@@ -16,11 +16,14 @@ from avste.data.manifest import Clip
 from avste.data.reader import Reader
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio
+from avste.media.resample import resample
+from avste.rates import SAMPLE_RATE
 
 log = logging.getLogger(__name__)
 
 SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 MAX_DRAWS = 100
+STRANGER_SPEEDS = (0.8, 0.9, 1.12, 1.25, 1.4)
 QUIET_HALVINGS, MILD_DB, RAMP_SAMPLES = 3, 20, 160
 
 
@@ -38,6 +41,7 @@ class Mixture(NamedTuple):
     condition: Condition
     gain: float = 1.0
     interferers: tuple[str, ...] = ()
+    speed: float = 1.0  # at any other, the target has become a stranger's voice
 
 
 def generator(*keys: object) -> np.random.Generator:
@@ -123,20 +127,25 @@ class Mixer:
         if clip.condition is not None:
             return self._already_mixed(clip, audio)
         condition = condition or self.draw_condition(clip, epoch)
+        speed, random = 1.0, generator("voice", self.seed, clip.id, epoch)
+        if clip.video and random.random() < self.variety.stranger_share:
+            speed = float(random.choice(STRANGER_SPEEDS))
+            played = resample(audio, round(SAMPLE_RATE * speed), SAMPLE_RATE)[: len(audio)]
+            audio = np.pad(played, (0, len(audio) - len(played)), mode="symmetric")
         random = generator("variety", self.seed, clip.id, epoch)
         shares = (self.variety.quiet_share, self.variety.mild_share, self.variety.burst_share)
         quiet, mild, burst = random.random(3) < shares
         if quiet:
             audio = audio * np.float32(2.0 ** -random.integers(1, QUIET_HALVINGS + 1))
         if condition.snr_db is None:
-            return Mixture(audio, audio, condition)
+            return Mixture(audio, audio, condition, speed=speed)
         if rms(audio) < SILENT_RMS:
             raise UnusableClip("silent, so it has no SNR", clip.audio)
         noise, interferers = self._draw_noise(clip, len(audio), condition.source, epoch)
         snr_db = condition.snr_db + (random.uniform(0, MILD_DB) if mild else 0)
         mixed, gain = add_noise(audio, noise, snr_db, _burst(len(audio), random) if burst else None)
         condition = condition._replace(snr_db=snr_db)
-        return Mixture(mixed, audio * np.float32(gain), condition, gain, interferers)
+        return Mixture(mixed, audio * np.float32(gain), condition, gain, interferers, speed)
 
     def _already_mixed(self, clip: Clip, audio: Audio) -> Mixture:
         gain = clip.gain or 1.0

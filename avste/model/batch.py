@@ -18,7 +18,7 @@ from avste.streaming import State
 class Batch:
     ids: list[str]
     samples: list[int]
-    weights: list[float]  # of each clip in the training loss
+    strangers: list[bool]  # voices that the model must learn to leave alone
     audio: Tensor  # [batch, samples] at 16 kHz
     mouth: Tensor  # [batch, frames, 88, 88] uint8
     present: Tensor  # [batch, frames]

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from avste.codec.quantizer import acoustic_codes, acoustic_latent
 from avste.model.config import ModelConfig
-from avste.model.inputs import IGNORED, Heard, Outputs
+from avste.model.inputs import IGNORED, Heard, Outputs, Targets
 from avste.model.kernels import Dropout
 from avste.rates import LATENT_WIDTH, VOCABULARY
 from avste.streaming import State
@@ -17,7 +17,7 @@ MIMI_FEATURES = 2 * LATENT_WIDTH
 
 ACOUSTIC_WEIGHT = 4.0  # of the regression beside the token's cross-entropy
 SURE_ACCURACY = 0.3  # a clip counts as understood where the model gets this many tokens right
-HARM_WEIGHT = 8.0  # of a gate's error where the input is clean
+HARM_WEIGHT = 8.0  # of a gate's error on clean input, and on a stranger's voice
 RESTORE_PROBABILITY = 0.7  # replacing good audio costs more than leaving bad audio
 
 
@@ -54,9 +54,9 @@ class TokenHead(nn.Linear):
             [outputs.logits.argmax(-1, keepdim=True), outputs.heard_codes[..., 1:]], -1
         )
 
-    def loss(self, outputs: Outputs, clean: Tensor, codebooks: Tensor, smoothing: float) -> Tensor:
-        """`[batch, tokens]` against the clean codes `[batch, tokens, 8]`."""
-        return cross_entropy(outputs.logits, clean[..., 0], smoothing)
+    def loss(self, outputs: Outputs, targets: Targets, smoothing: float) -> Tensor:
+        """`[batch, tokens]`."""
+        return cross_entropy(outputs.logits, targets.codes[..., 0], smoothing)
 
 
 class RestoringHead(nn.Module):
@@ -127,22 +127,24 @@ class RestoringHead(nn.Module):
             rest = torch.where(wanted[..., None], restored, rest)
         return torch.cat([outputs.logits.argmax(-1, keepdim=True), rest], dim=-1)
 
-    def loss(self, outputs: Outputs, clean: Tensor, codebooks: Tensor, smoothing: float) -> Tensor:
+    def loss(self, outputs: Outputs, targets: Targets, smoothing: float) -> Tensor:
+        clean, stranger = targets.codes, targets.stranger[:, None]
         parts, valid = outputs.parts, clean[..., 0] != IGNORED
         same = outputs.heard_codes == clean
-        target = acoustic_latent(clean.clamp(min=0), codebooks) / ACOUSTIC_SCALE
+        target = acoustic_latent(clean.clamp(min=0), targets.codebooks) / ACOUSTIC_SCALE
         error = (parts["acoustic"] - target).square().mean(-1)
 
         # Restoring is right where noise changed the codes, in a clip whose words the model gets.
         wrong = valid & ~same[..., 0]
         mended = wrong & (parts["guess"].argmax(-1) == clean[..., 0])
         understood = mended.sum(1, keepdim=True) > SURE_ACCURACY * wrong.sum(1, keepdim=True)
-        restore = understood & ~same[..., :3].all(-1)
+        restore = understood & ~stranger & ~same[..., :3].all(-1)
 
         gates = torch.stack([parts["keep"], parts["restore"]])
         labels = torch.stack([same[..., 0], restore]).float()
-        gate_loss = F.binary_cross_entropy_with_logits(gates, labels, reduction="none").sum(0)
-        gate_loss = gate_loss * torch.where(same.all(-1), HARM_WEIGHT, 1.0)
+        harmful = torch.stack([same.all(-1), same.all(-1) | stranger])
+        gate_loss = F.binary_cross_entropy_with_logits(gates, labels, reduction="none")
+        gate_loss = (gate_loss * torch.where(harmful, HARM_WEIGHT, 1.0)).sum(0)
         token_loss = cross_entropy(parts["guess"], clean[..., 0], smoothing)
         if self.config.has("first_guess"):
             token_loss = token_loss + cross_entropy(parts["first"], clean[..., 0], smoothing)

@@ -74,3 +74,10 @@ class Outputs:
     heard_codes: Tensor  # [batch, tokens, 8]; Mimi's own, for the same tokens
     gate: Tensor | None = None  # [batch, tokens]; the weight given to Mimi's side, 0 to 1
     parts: dict[str, Tensor] = field(default_factory=dict)  # what a head's loss and codes need
+
+
+@dataclass
+class Targets:
+    codes: Tensor  # [batch, tokens, 8] of the clean audio; `IGNORED` where padded
+    stranger: Tensor  # [batch] bool; a voice whose acoustic codes must be left alone
+    codebooks: Tensor

@@ -27,6 +27,7 @@ class TrainerConfig:
     weight_decay: float = 0.0
     clip_norm: float = 5.0
     label_smoothing: float = 0.0
+    stranger_weight: float = 0.3
     freeze_encoder: bool = False
     precision: str = "auto"
 

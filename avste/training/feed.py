@@ -61,6 +61,7 @@ class Feed:
             model=config.model,
             batch_frames=options.micro_batch_frames or options.batch_frames,
             fixed_mixtures=fixed_mixtures,
+            strangers={clip.id for clip in self.plan.train[self.plan.corpus_clips :]},
             augment=split == "train",
             damages=config.variety.video,
         )

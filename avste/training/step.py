@@ -16,7 +16,7 @@ from avste.errors import InputError
 from avste.hardware import DTYPES, fastest_precision
 from avste.model.batch import Batch
 from avste.model.heads import cross_entropy
-from avste.model.inputs import Inputs, Outputs
+from avste.model.inputs import Inputs, Outputs, Targets
 from avste.model.network import Network
 from avste.training import tuning
 from avste.training.config import TrainerConfig
@@ -80,15 +80,14 @@ class Trainer:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
                 outputs, clean = self._run(self.parallel, batch)
-                weights = torch.tensor(batch.weights).to(self.device, non_blocking=True)
-                losses = self._losses(outputs, clean) * weights
+                losses = self._losses(outputs, clean, batch.strangers)
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
             totals += torch.stack([clip_losses[-1].sum(), _correct(outputs, clean)])
         if not batches and self.accelerator.num_processes > 1:
             # The others are waiting for this process's gradient, although it has no clip.
             outputs = self.parallel(Inputs.silence(self.mimi.codebooks))
-            (0 * self._losses(outputs, outputs.heard_codes).sum()).backward()
+            (0 * self._losses(outputs, outputs.heard_codes, [False]).sum()).backward()
 
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         if gradients:
@@ -146,10 +145,12 @@ class Trainer:
         with torch.autocast(self.device.type, self.dtype, enabled=reduced), self._attention():
             return network(inputs), clean
 
-    def _losses(self, outputs: Outputs, clean: Tensor) -> Tensor:
+    def _losses(self, outputs: Outputs, clean: Tensor, strangers: list[bool]) -> Tensor:
         """Each clip's summed loss, `[batch]`."""
-        head, smoothing = self.network.head, self.config.label_smoothing
-        return head.loss(outputs, clean, self.mimi.codebooks, smoothing).sum(1)
+        stranger = torch.tensor(strangers).to(self.device, non_blocking=True)
+        targets = Targets(clean, stranger, self.mimi.codebooks)
+        losses = self.network.head.loss(outputs, targets, self.config.label_smoothing).sum(1)
+        return losses * torch.where(stranger, self.config.stranger_weight, 1.0)
 
     def _attention(self) -> AbstractContextManager[object]:
         return nullcontext() if self.config.tuned else sdpa_kernel(SDPBackend.MATH)

@@ -15,6 +15,7 @@ epsilon: 1e-8
 weight_decay: 0.0
 clip_norm: 5.0
 label_smoothing: 0.0
+stranger_weight: 0.3  # of the loss on `variety`'s other voices, which would drown the rest
 freeze_encoder: false
 precision: auto  # bf16 where the hardware has it; or fp32, bf16, fp16
 

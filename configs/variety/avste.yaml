@@ -1,7 +1,7 @@
 # What teaches a model to do no harm. Shares are of clips.
 speech: ${data.root}/speech/train.jsonl  # audio alone, for voices that the corpus lacks
 speech_share: 0.2
-speech_weight: 0.3  # of their loss, which is far higher and would drown the rest
+stranger_share: 0.0  # the corpus played faster or slower: voices that must not be restored
 quiet_share: 0.15  # 6, 12 or 18 dB down
 mild_share: 0.1  # of noisy clips: up to 20 dB less noise
 burst_share: 0.1  # of noisy clips: the noise starts or stops

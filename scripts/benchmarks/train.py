@@ -106,7 +106,7 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
             Batch(
                 ids=list(map(str, indices)),
                 samples=samples,
-                weights=[1.0] * len(indices),
+                strangers=[False] * len(indices),
                 audio=0.1 * torch.randn(len(indices), max(samples)),
                 mouth=torch.randint(256, shape, dtype=torch.uint8),
                 present=torch.arange(longest) < frames[:, None],
