@@ -68,7 +68,7 @@ def test_only_the_first_8_of_32_codebooks_are_decoded(mimi, encoded):
 
 def test_distance_logits_pick_mimis_token_and_cosines_are_flat(mimi, encoded):
     distance, cosine = (
-        token_logits(kind, encoded.latent, mimi.codebooks[0], State())
+        token_logits(kind, encoded.latent, mimi.codebooks, State())
         for kind in ("distance", "cosine")
     )
     assert torch.equal(distance.argmax(-1), encoded.codes[:, 0])

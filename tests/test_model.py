@@ -172,7 +172,7 @@ def test_every_output_with_a_gradient_reaches_the_loss():
 def test_our_prelu_is_torchs():
     layer = PReLU(5)
     layer.weight.data = torch.randn(5)
-    x = torch.randn(3, 5, 4, 7).contiguous(memory_format=torch.channels_last).requires_grad_()
+    x = torch.randn(30, 5, 40, 7).contiguous(memory_format=torch.channels_last).requires_grad_()
     ours, theirs, upstream = layer(x), F.prelu(x, layer.weight), torch.randn_like(x)
     torch.testing.assert_close(ours, theirs)
     torch.testing.assert_close(

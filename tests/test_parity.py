@@ -115,7 +115,7 @@ def test_from_raw_input_to_the_authors_tokens(vectors, mimi):
 
     encoded = mimi.encode(torch.from_numpy(resample(audio, 16000, 24000))[None])
     assert torch.equal(codes[1:], encoded.codes[0, 1:])
-    released = token_logits("release", encoded.conv_latent, mimi.codebooks[0], State())
+    released = token_logits("release", encoded.conv_latent, mimi.codebooks, State())
     # Both are rounded to fp16, so a value on the edge may differ by one of its steps.
     np.testing.assert_allclose(released[0], io["mimi_logits"][:36], atol=1e-4, rtol=2**-10)
 

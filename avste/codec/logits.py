@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from avste.codec.quantizer import distances
 from avste.rates import FRAMES_PER_TOKEN
 from avste.streaming import State
 
@@ -11,8 +12,8 @@ from avste.streaming import State
 LATENT_OF = {"cosine": "latent", "distance": "latent", "release": "conv_latent"}
 
 
-def token_logits(kind: str, latent: Tensor, codebook: Tensor, state: State) -> Tensor:
-    """`[batch, tokens, 2048]` from a latent `[batch, steps, 256]` and the semantic codebook.
+def token_logits(kind: str, latent: Tensor, codebooks: Tensor, state: State) -> Tensor:
+    """`[batch, tokens, 2048]` from a latent `[batch, steps, 256]` and Mimi's codebooks.
 
     - `distance`: minus the Euclidean distance, so the best token is Mimi's own.
     - `cosine`: the cosine with each codeword. Within [-1, 1], so its softmax is nearly flat.
@@ -21,8 +22,8 @@ def token_logits(kind: str, latent: Tensor, codebook: Tensor, state: State) -> T
     """
     with torch.autocast(latent.device.type, enabled=False):
         if kind == "distance":
-            return -torch.cdist(latent, codebook, compute_mode="use_mm_for_euclid_dist")
+            return -distances(latent, codebooks, 0)
         if kind == "release":
             latent = state.take(token_logits, latent, latent.shape[1] // FRAMES_PER_TOKEN)
-        cosine = F.linear(F.normalize(latent, dim=-1), F.normalize(codebook, dim=-1))
+        cosine = F.linear(F.normalize(latent, dim=-1), F.normalize(codebooks[0], dim=-1))
         return cosine.half().float() if kind == "release" else cosine

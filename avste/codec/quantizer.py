@@ -5,14 +5,24 @@ import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-_HALF_SQUARED_NORMS = WeakIdKeyDictionary()  # as much work as a live step's search itself
+_OFFSETS = WeakIdKeyDictionary()  # the codewords' norms: as much work as a live step's search
 
 
 def nearest(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
     """The nearest codeword's index for each row of `[..., 256]`."""
-    if codebooks not in _HALF_SQUARED_NORMS:
-        _HALF_SQUARED_NORMS[codebooks] = codebooks.square().sum(-1) / 2
-    return F.linear(latent, codebooks[book], -_HALF_SQUARED_NORMS[codebooks][book]).argmax(-1)
+    return _closeness(latent, codebooks, book).argmax(-1)
+
+
+def distances(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
+    """`[..., 256]` to the Euclidean distance from each codeword, `[..., 2048]`."""
+    squares = latent.square().sum(-1, keepdim=True) - 2 * _closeness(latent, codebooks, book)
+    return squares.clamp_(min=0).sqrt_()
+
+
+def _closeness(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
+    if codebooks not in _OFFSETS:
+        _OFFSETS[codebooks] = (-codebooks.square().sum(-1) / 2).unbind()
+    return F.linear(latent, codebooks[book], _OFFSETS[codebooks][book])
 
 
 def acoustic_codes(latent: Tensor, codebooks: Tensor) -> Tensor:

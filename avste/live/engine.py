@@ -58,9 +58,14 @@ class Engine:
                 "attends to all of its past; cut it into parts"
             )
 
-    @torch.no_grad()
     def run(self, pieces: Sequence[Piece], state: State) -> list[Enhanced]:
         """The pieces have one shape, and `state` has a row for each."""
+        # Copies, since a caller could not change what inference mode made.
+        columns = [tensor.clone() for tensor in self._run(pieces, state)]
+        return [Enhanced(*row) for row in zip(*columns, strict=True)]
+
+    @torch.inference_mode()
+    def _run(self, pieces: Sequence[Piece], state: State) -> tuple[Tensor, Tensor, Tensor]:
         network, mimi, kind = self.network, self.mimi, self.network.config.logits
         audio, mimi_audio, mouths = zip(*pieces, strict=True)
         frames, present = zip(*mouths, strict=True)
@@ -74,7 +79,7 @@ class Engine:
         codes = network.head.codes(outputs, mimi.codebooks, self.restore_acoustic).mT.contiguous()
         confidence = outputs.logits.softmax(-1).amax(-1)
         gate = torch.full_like(confidence, torch.nan) if outputs.gate is None else outputs.gate
-        return [Enhanced(*row) for row in zip(codes, confidence, gate, strict=True)]
+        return codes, confidence, gate
 
     def _stack(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
         return torch.from_numpy(np.stack(arrays)).to(self.mimi.device, non_blocking=True)

@@ -8,8 +8,9 @@ from torch.nn.utils.fusion import fuse_conv_bn_eval
 from avste.checks import one_of
 from avste.hardware import DTYPES
 from avste.model.encoder import PositionConv
-from avste.model.network import Network
+from avste.model.network import Network, Readout
 from avste.model.video import Block, VideoFrontEnd
+from avste.rates import FRAMES_PER_TOKEN
 from avste.streaming import convolve
 
 FEW_STEPS = 16  # up to here a convolution is bound by reading its weights, not by arithmetic
@@ -24,13 +25,21 @@ def freeze(network: Network, precision: str = "fp32") -> Network:
     encoder, dtype = network.eval().requires_grad_(False).encoder, DTYPES[precision]
     _fold_batch_norms(encoder.video)
     encoder.position.convolve = _PositionKernel(encoder.position, dtype)  # type: ignore[method-assign]
-    for parent in list(encoder.modules()):
-        for name, child in parent.named_children():
+    network.downsample.convolve = _ReadoutKernel(network.downsample)  # type: ignore[method-assign]
+    _replace_layers(encoder, dtype)
+    _replace_layers(network.head, torch.float32)
+    return network
+
+
+def _replace_layers(root: nn.Module, dtype: torch.dtype) -> None:
+    for parent in list(root.modules()):
+        for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:
                 setattr(parent, name, _Linear(child.weight, child.bias, dtype))
             elif type(child) is nn.Conv2d:
                 setattr(parent, name, _Conv2d(child, dtype))
-    return network
+            elif isinstance(child, nn.Dropout):
+                setattr(parent, name, nn.Identity())
 
 
 def _fold_batch_norms(video: VideoFrontEnd) -> None:
@@ -113,3 +122,18 @@ class _PositionKernel:
         return (
             torch.cat([f(x) for f, x in zip(self.by_group, windows, strict=True)], -1) + self.bias
         )
+
+
+class _ReadoutKernel:
+    """The read-out as a matrix product, packed for each look-ahead that is used."""
+
+    def __init__(self, readout: Readout) -> None:
+        self.weight, self.bias = readout.weight, readout.bias
+        self.by_size: dict[int, _Linear] = {}
+
+    def __call__(self, x: Tensor, size: int) -> Tensor:
+        if size not in self.by_size:
+            self.by_size[size] = _Linear(self.weight[..., :size].flatten(1), self.bias, torch.float32)
+        if not x.shape[1]:
+            return x
+        return self.by_size[size](x.unfold(1, size, FRAMES_PER_TOKEN).flatten(2))

@@ -86,14 +86,14 @@ class RestoringHead(nn.Module):
         features, codes, mimi, mimi_logits = state.align(
             self, features, heard.codes, mimi_features(heard), heard.logits
         )
-        token, words = codes[..., :1], heard.codebooks[0] / SEMANTIC_SCALE
+        token, words = codes[..., :1], heard.codebooks[0]
         x = features + self.listen(mimi)
         x = self.norm(x + self.mix(x))
         trust = self.trust(x).float()
 
         first = self.first_guess(features)
         # Through Mimi's codebook, so that similar tokens share what is learned of each.
-        guess = F.linear(self.guess(x), words) / 4
+        guess = F.linear(self.guess(x) / (4 * SEMANTIC_SCALE), words)
         guess = guess + first + F.softplus(trust[..., :1]) * mimi_logits
         guess = guess.log_softmax(-1)
 
@@ -107,7 +107,7 @@ class RestoringHead(nn.Module):
             others = sure.scatter(-1, token, -torch.inf).log_softmax(-1)
             logits = (others + F.logsigmoid(-kept)).scatter(-1, token, F.logsigmoid(kept))
 
-        chosen = words[logits.argmax(-1)]
+        chosen = words[logits.argmax(-1)] / SEMANTIC_SCALE
         acoustic = self.acoustic(torch.cat([x, chosen], -1))
         acoustic = acoustic + trust[..., 1:].sigmoid() * mimi[..., LATENT_WIDTH:]
         parts = {

@@ -32,7 +32,7 @@ class Heard:
     def of(
         cls, codes: Tensor, latent: Tensor, codebooks: Tensor, kind: str, state: State
     ) -> "Heard":
-        return cls(codes, latent, token_logits(kind, latent, codebooks[0], state), codebooks)
+        return cls(codes, latent, token_logits(kind, latent, codebooks, state), codebooks)
 
 
 @dataclass

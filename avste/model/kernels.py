@@ -10,8 +10,8 @@ class PReLU(nn.PReLU):
     """torch's kernel is not vectorised for channels-last images, and took a third of a step."""
 
     def forward(self, input: Tensor) -> Tensor:
-        rows = input.permute(0, 2, 3, 1)
-        if not input.is_cpu or not rows.is_contiguous() or torch.compiler.is_compiling():
+        rows, stock = input.permute(0, 2, 3, 1), not input.is_cpu or torch.compiler.is_compiling()
+        if stock or input.numel() < 2**15 or not rows.is_contiguous():
             return super().forward(input)
         slopes = self.weight.repeat(rows.shape[2])  # a whole image row is long enough to vectorise
         result = _RowPReLU.apply(rows.reshape(-1, len(slopes)), slopes)

@@ -32,8 +32,14 @@ class Readout(nn.Conv2d):
         return (lookahead_frames or 0) if self.looks_ahead else -self.left
 
     def forward(self, x: Tensor, state: State, lookahead_frames: int | None) -> Tensor:  # type: ignore[override]
-        size = FRAMES_PER_TOKEN + self.left + self.future_frames(lookahead_frames)
+        size = self.size(lookahead_frames)
         x = state.windows(self, x, size, FRAMES_PER_TOKEN, self.left, right=size - 1 - self.left)
+        return self.convolve(x, size)
+
+    def size(self, lookahead_frames: int | None) -> int:
+        return FRAMES_PER_TOKEN + self.left + self.future_frames(lookahead_frames)
+
+    def convolve(self, x: Tensor, size: int) -> Tensor:
         return convolve(x, self.weight[..., :size], self.bias, FRAMES_PER_TOKEN)
 
 
