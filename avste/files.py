@@ -48,14 +48,16 @@ def read_text(path: Path) -> str:
 
 def check_version(path: Path, found: object, newest: int) -> None:
     if found not in range(1, newest + 1):
-        raise InputError(f"{path} has format version {found}, and this avste reads up to {newest}")
+        raise InputError(
+            f"{path} has format version {found!r}, and this avste reads up to {newest}"
+        )
 
 
-def read_table(path: Path, separator: str = "\t") -> list[tuple[int, list[str]]]:
+def read_table(path: Path) -> list[tuple[int, list[str]]]:
     """Each row that holds anything, with its line number. Trailing empty cells are dropped."""
     lines = read_text(path).splitlines()
-    quoting: Any = csv.QUOTE_NONE if separator == "\t" else csv.QUOTE_MINIMAL
-    reader = csv.reader(lines, delimiter=separator, quoting=quoting, skipinitialspace=True)
+    separator = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
+    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
     rows = []
     try:
         for row in reader:

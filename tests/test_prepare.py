@@ -79,6 +79,13 @@ def test_avhubert_transcripts_that_do_not_line_up_are_refused():
     assert "1 lines for 2 clips" in refusal("prepare", "avhubert", "in", "out")
 
 
+@pytest.mark.parametrize("row", ["{}\t{}\t{}\t{}\n", "{};{};{};{};\r\n", '"{}","{}","{}","{}"\n\n'])
+def test_word_times_as_a_spreadsheet_saves_them(row):
+    lines = [("Word", "END", "start", "id"), ("bin", "1.2", "9e-1", "s1/a")]
+    path = put("words.tsv", "Word times\n" + "".join(row.format(*line) for line in lines))
+    assert avhubert._word_times(path) == {"s1/a": [(0.9, 1.2, "bin")]}
+
+
 def test_real_lists_and_transcripts(shared):
     formats = shared / "data/formats"
     assert avhubert._read_list(formats / "avhubert/test.tsv")[1][0][3:] == ["29", "19456"]

@@ -50,7 +50,7 @@ class Moshi:
 
     @contextmanager
     def converse(self, batch_size: int = 1, seed: int = 0) -> Iterator[Step]:
-        from moshi.models import LMGen
+        from moshi.models.lm import LMGen
 
         generator = LMGen(self.model, **self.sampling)
         padding = torch.tensor(PADDING_IDS, device=self.device)

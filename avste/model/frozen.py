@@ -1,5 +1,7 @@
 """Rewriting a trained model for inference. Its forward path stays the same; its kernels change."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -9,7 +11,6 @@ from avste.checks import one_of
 from avste.hardware import DTYPES
 from avste.model.encoder import PositionConv
 from avste.model.network import Network, Readout
-from avste.model.video import Block, VideoFrontEnd
 from avste.rates import FRAMES_PER_TOKEN
 from avste.streaming import convolve
 
@@ -42,16 +43,14 @@ def _replace_layers(root: nn.Module, dtype: torch.dtype) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def _fold_batch_norms(video: VideoFrontEnd) -> None:
+def _fold_batch_norms(video: Any) -> None:
     stem_output, *blocks = video.trunk
-    video.stem, stem_output.bn = fuse_conv_bn_eval(video.stem, stem_output.bn), nn.Identity()  # type: ignore[arg-type]
+    video.stem, stem_output.bn = fuse_conv_bn_eval(video.stem, stem_output.bn), nn.Identity()
     for block in blocks:
-        assert isinstance(block, Block)
-        block.conv1 = fuse_conv_bn_eval(block.conv1, block.bn1)
-        block.conv2 = fuse_conv_bn_eval(block.conv2, block.bn2)
-        block.bn1 = block.bn2 = nn.Identity()
+        block.conv1, block.bn1 = fuse_conv_bn_eval(block.conv1, block.bn1), nn.Identity()
+        block.conv2, block.bn2 = fuse_conv_bn_eval(block.conv2, block.bn2), nn.Identity()
         if len(block.downsample):
-            block.downsample = nn.Sequential(fuse_conv_bn_eval(*block.downsample))  # type: ignore[arg-type]
+            block.downsample = nn.Sequential(fuse_conv_bn_eval(*block.downsample))
 
 
 def _can_pack(weight: Tensor, dtype: torch.dtype) -> bool:
@@ -133,7 +132,9 @@ class _ReadoutKernel:
 
     def __call__(self, x: Tensor, size: int) -> Tensor:
         if size not in self.by_size:
-            self.by_size[size] = _Linear(self.weight[..., :size].flatten(1), self.bias, torch.float32)
+            self.by_size[size] = _Linear(
+                self.weight[..., :size].flatten(1), self.bias, torch.float32
+            )
         if not x.shape[1]:
             return x
         return self.by_size[size](x.unfold(1, size, FRAMES_PER_TOKEN).flatten(2))

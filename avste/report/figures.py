@@ -73,7 +73,7 @@ def over_time(example: dict[str, Any]) -> Figure:
         if values := example[name]:
             seconds = [index * TOKEN_MS / 1000 for index in range(len(values) + 1)]
             axes.stairs(values, seconds, baseline=None, label=name, linewidth=1.5)
-    axes.set(ylim=(0, 1.02), xlabel="Seconds")
+    axes.set(ylim=(-0.05, 1.05), xlabel="Seconds")
     figure.legend(loc="outside upper center", ncols=2)
     return figure
 

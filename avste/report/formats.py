@@ -15,9 +15,14 @@ class Difference(NamedTuple):
     estimate: Estimate
 
     def __str__(self) -> str:
+        return " ".join(self.text()).strip()
+
+    def text(self) -> tuple[str, str]:
         value, interval = self.estimate.text(sign="+")
-        unclear = interval and not self.estimate.excludes_zero
-        return f"{value} {interval}{' n.s.' if unclear else ''}".strip()
+        return (
+            value,
+            f"{interval} n.s." if interval and not self.estimate.excludes_zero else interval,
+        )
 
 
 Cell = str | Estimate | Difference

@@ -67,7 +67,10 @@ def _manifest(labels: list[str], speech: set[str], test: bool) -> str:
 
 
 def _read_list(path: Path) -> Iterator[tuple[str, list[str]]]:
-    for number, row in read_table(path, ","):
+    rows = read_table(path)
+    if not rows:
+        raise InputError(f"{path} is empty")
+    for number, row in rows:
         if row[0].startswith("#") or row[0].upper() == "YTID":
             continue
         labels = [label.strip() for label in ",".join(row[3:]).split(",")]

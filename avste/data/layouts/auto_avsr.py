@@ -20,7 +20,7 @@ def tasks(job: Job) -> list[Task]:
     lengths = sorted({m[0] for path in lists if (m := re.search(r"seg\d+s", path.name))})
     videos, named = {}, {}
     for path in (p for p in lists if not lengths or lengths[0] in p.name or "seg" not in p.name):
-        for number, row in read_table(path, ","):
+        for number, row in read_table(path):
             if len(row) < 3 or not row[2].isdigit():
                 raise InputError(f"{path}, line {number}: expected dataset, path, frames, tokens")
             relative = PurePosixPath(row[1].replace("\\", "/"))

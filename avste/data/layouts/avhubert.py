@@ -1,6 +1,6 @@
 """AV-HuBERT's prepared layout: a `.tsv` list and a `.wrd` transcript for each split."""
 
-import re
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
@@ -12,6 +12,7 @@ from avste.errors import InputError
 from avste.files import read_table, read_text
 
 LIST_FOLDERS = (".", "433h_data", "30h_data")
+WORD_COLUMNS = ("id", "start", "end", "word")
 
 
 def tasks(job: Job) -> list[Task]:
@@ -55,10 +56,10 @@ def _read_list(path: Path) -> tuple[PurePosixPath, list[list[str]]]:
         row = [cell.replace("\\", "/") for cell in row]
         if len(row) == 1 and not rows:
             root = PurePosixPath(row[0])
-        elif len(row) >= 3 and (rows or "." in row[1]):
+        elif len(row) >= 3 and "." in row[1]:
             rows.append(row)
-        elif len(row) < 3:  # otherwise it is a line of column names
-            raise InputError(f"{path}, line {number}: expected id, video and audio, between tabs")
+        elif rows or len(row) < 3:  # otherwise it is a line of column names
+            raise InputError(f"{path}, line {number}: expected id, video and audio")
     if not rows:
         raise InputError(f"{path} lists no clips")
     return root, rows
@@ -87,12 +88,20 @@ def _relocate(listed: PurePosixPath, folder: Path) -> Path:
 
 
 def _word_times(path: Path) -> dict[str, list[Word]]:
-    """An optional list of id, start, end and word, with times in seconds."""
-    words = defaultdict(list)
+    """An optional list with the columns id, start, end and word, and times in seconds."""
+    words, columns = defaultdict(list), None
     for number, row in read_table(path) if path.exists() else []:
-        timed = len(row) == 4 and all(re.fullmatch(r"\d*\.?\d+", cell) for cell in row[1:3])
-        if timed:
-            words[row[0]].append((float(row[1]), float(row[2]), row[3]))
-        elif words or any(re.match(r"\d", cell) for cell in row[1:3]):
-            raise InputError(f"{path}, line {number}: expected id, start, end and word")
+        if columns is None:
+            names = [cell.lower() for cell in row]
+            columns = [*map(names.index, WORD_COLUMNS)] if {*WORD_COLUMNS} <= {*names} else None
+            continue
+        try:
+            id, start, end, word = (row[column] for column in columns)
+            if not 0 <= float(start) <= float(end) < math.inf:
+                raise ValueError
+        except (IndexError, ValueError):
+            raise InputError(f"{path}, line {number}: expected id, start, end and word") from None
+        words[id].append((float(start), float(end), word))
+    if path.exists() and columns is None:
+        raise InputError(f"{path} needs a line that names its columns: id, start, end and word")
     return words
