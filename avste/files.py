@@ -48,9 +48,7 @@ def read_text(path: Path) -> str:
 
 def check_version(path: Path, found: object, newest: int) -> None:
     if found not in range(1, newest + 1):
-        raise InputError(
-            f"{path} has format version {found!r}, and this avste reads up to {newest}"
-        )
+        raise InputError(f"{path} has format version {found!r}; this avste reads up to {newest}")
 
 
 def read_table(path: Path) -> list[tuple[int, list[str]]]:
