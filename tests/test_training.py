@@ -30,6 +30,7 @@ from avste.training.step import Diverged, Trainer
 EXACT = [
     "model.dropout=0",
     "model.deaf_share=0",
+    "model.mimi_dropout=0",
     "model.any_lookahead=false",
     "trainer.precision=fp32",
     "trainer.clip_norm=1e9",

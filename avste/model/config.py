@@ -63,6 +63,7 @@ class ModelConfig:
     dropout: float = 0.1
     layerdrop: float = 0.1
     deaf_share: float = 0.0  # of training clips with video, which the encoder gets without sound
+    mimi_dropout: float = 0.0  # share of training clips whose encoder goes without Mimi's latents
     without: list[str] = field(default_factory=list)  # parts of `avste` to leave out, for ablations
 
     def __post_init__(self) -> None:
@@ -79,8 +80,9 @@ class ModelConfig:
             )
         for part in self.without:
             one_of("model.without", part, AVSTE_PARTS if self.name == "avste" else [])
-        if not all(0 <= share < 1 for share in (self.dropout, self.layerdrop, self.deaf_share)):
-            raise InputError("model.dropout, .layerdrop and .deaf_share must be in [0, 1)")
+        for name in ("dropout", "layerdrop", "deaf_share", "mimi_dropout"):
+            if not 0 <= getattr(self, name) < 1:
+                raise InputError(f"model.{name} must be at least 0 and below 1")
 
     def has(self, part: str) -> bool:
         return self.name == "avste" and part not in self.without

@@ -99,8 +99,9 @@ class Network(nn.Module):
     def _listen(self, heard: Heard, state: State) -> Tensor:
         """Mimi's latents on the encoder's clock. Token k is known once frame 2k + 1 has ended."""
         features = mimi_features(heard)
-        if self.training:  # half of the clips go without, or the encoder would lean on Mimi
-            features = features * (torch.rand(len(features), 1, 1, device=features.device) < 0.5)
+        if self.training:  # or the encoder would lean on Mimi, and learn little else
+            draws = torch.rand(len(features), 1, 1, device=features.device)
+            features = features * (draws < 1 - self.config.mimi_dropout)
         x = self.listen(features).repeat_interleave(FRAMES_PER_TOKEN, dim=1)
         return state.windows(self.listen, x, size=1, left=1)
 

@@ -7,3 +7,4 @@ lookahead_scope: readout
 any_lookahead: true
 past_frames: 25
 deaf_share: 0.3
+mimi_dropout: 0.5

@@ -129,11 +129,15 @@ class Judge:
 
 
 def parse_verdict(text: str) -> Verdict:
-    """One JSON object, which may stand in a code fence, with a whole score from 1 to 5."""
-    try:
-        answer = json.loads(text[text.index("{") : text.rindex("}") + 1])
-    except ValueError:
+    """JSON with a whole score from 1 to 5. It may stand in prose, or twice, but must agree."""
+    answers, end = [], 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            answer, end = json.JSONDecoder().raw_decode(text, start)
+            answers.append(answer)
+        except json.JSONDecodeError:
+            end = start + 1
+    scores = [answer.get("score") for answer in answers]
+    if not scores or any(type(s) is not int or s != scores[0] or not 1 <= s <= 5 for s in scores):
         return Verdict(None, "malformed")
-    if type(answer.get("score")) is not int or not 1 <= answer["score"] <= 5:
-        return Verdict(None, "malformed")
-    return Verdict(answer["score"], str(answer.get("reason", "")))
+    return Verdict(scores[0], str(answers[0].get("reason", "")))
