@@ -43,6 +43,11 @@ STAGES = {
     "grid": (["experiment=small"], ["experiment=small", *SMALL_STAGE2]),
     "own": (["experiment=small"], ["experiment=small", *SMALL_STAGE2]),
 }
+# Our model for each corpus. Where it exists, it is shown beside the paper's.
+OURS = {
+    "grid": Path(__file__).parents[1] / "checkpoints/grid.safetensors",
+    "lrs3": Path("runs/lrs3/best.safetensors"),
+}
 
 
 def main(describe: Callable[["Study"], None]) -> None:
@@ -74,8 +79,11 @@ class Study:
         self.folder: Path = arguments.output / self.corpus
         self.planned: set[Path] = set()
         self.checked: dict[str, list[Clip]] = {}
-        for checkpoint in arguments.beside:
-            locate(checkpoint)
+        ours = OURS.get(self.corpus)
+        found = [str(ours)] if ours and ours.is_file() else []
+        self.beside = {
+            f"beside-{digest(locate(name))[:12]}": name for name in [*found, *arguments.beside]
+        }
 
     def train(self, *sweep: str, after: str | None = None) -> list[str]:
         """Train each combination in `sweep`, or its second stage `after` a run. Returns names."""
@@ -111,7 +119,7 @@ class Study:
             f"output={_quote(folder / '${name}')}",
         ]
         jobs, outputs = [[*runs, f"name={','.join(names)}"]], [folder / name for name in names]
-        for label, checkpoint in self._beside().items():
+        for label, checkpoint in self.beside.items():
             outputs.append(folder / label)
             jobs.append([f"checkpoint={_quote(checkpoint)}", f"output={_quote(outputs[-1])}"])
         if self.arguments.dry_run:
@@ -126,7 +134,7 @@ class Study:
         """Dialogue with a run, and with each `--beside` checkpoint, under both protocols."""
         corpus, outputs = corpus or self.corpus, []
         checkpoints = {name: self.folder / name} | {
-            f"{name}-{k}": v for k, v in self._beside().items()
+            f"{name}-{k}": v for k, v in self.beside.items()
         }
         for label, checkpoint in checkpoints.items():
             folder = self.folder / "results" / f"dialogue-{corpus}" / label
@@ -156,9 +164,6 @@ class Study:
             _avste(
                 "report", *map(str, results), *where, "--title", f"{self.title}, on {self.corpus}"
             )
-
-    def _beside(self) -> dict[str, str]:
-        return {f"beside-{digest(locate(name))[:12]}": name for name in self.arguments.beside}
 
     def _data(self, corpus: str) -> list[str]:
         return [f"data={corpus}", f"data.root={_quote(self.data)}"]
