@@ -25,7 +25,7 @@ def load(
 
     `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
     `restore_acoustic=False` changes only the semantic token, as the paper does.
-    `precision="bf16"` is faster for a large model, and changes a few tokens. Mimi stays in fp32.
+    `precision` of "bf16" or "int8" is faster at Large, and changes a few tokens, but not Mimi's.
     """
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.enhancer import Enhancer

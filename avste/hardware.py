@@ -36,3 +36,8 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+
+
+def has_int8(device: torch.device) -> bool:
+    """Without VNNI, a CPU's 8-bit products saturate and give wrong sums."""
+    return device.type == "cpu" and torch.cpu._is_vnni_supported()

@@ -13,6 +13,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from avste.linear import FrozenLinear
+
 
 @dataclass
 class State:
@@ -117,7 +119,7 @@ class CausalConv(nn.Conv2d):
     ) -> None:
         super().__init__(inputs, outputs, (1, size), (1, stride), groups=groups, bias=bias)
         self.left = size - stride if left is None else left
-        self.packed: Tensor | None = None
+        self.packed: FrozenLinear | None = None
 
     def pack(self) -> None:
         """Lay frozen CPU weights out for oneDNN's matrix product, once and not at every call.
@@ -126,7 +128,7 @@ class CausalConv(nn.Conv2d):
         """
         if self.groups == 1 and (self.kernel_size[1] == 1 or self.weight.numel() > 2**19):
             matrix = self.weight.permute(0, 2, 3, 1).flatten(1)
-            self.packed = torch.ops.mkldnn._reorder_linear_weight(matrix, 64)
+            self.packed = FrozenLinear(matrix, self.bias)
 
     def forward(self, x: Tensor, state: State) -> Tensor:  # type: ignore[override]
         """`[batch, time, inputs]` to `[batch, time / stride, outputs]`."""
@@ -136,7 +138,7 @@ class CausalConv(nn.Conv2d):
         if self.packed is None or not x.shape[1]:
             return convolve(x, self.weight, self.bias, stride, self.groups)
         windows = x.flatten(1).unfold(1, size * self.in_channels, stride * self.in_channels)
-        return torch.ops.mkldnn._linear_pointwise(windows, self.packed, self.bias, "none", [], "")
+        return self.packed(windows)
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from avste.errors import InputError
+from avste.hardware import has_int8
 from avste.model.config import ModelConfig
 from avste.model.frozen import freeze
 from avste.model.inputs import Heard, Inputs, Targets
@@ -141,10 +142,12 @@ def test_the_gates_decide_between_mimis_codes_and_the_models(keep):
     assert torch.equal(semantic_only[..., 1:], clip.heard.codes[..., 1:])
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.3)])
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.3), ("int8", 0.3)])
 @pytest.mark.parametrize("samples", [1280, 16_000])
 @torch.no_grad()
 def test_a_frozen_model_computes_the_same(precision, tolerance, samples):
+    if precision == "int8" and not has_int8(torch.device("cpu")):
+        pytest.skip("this CPU has no VNNI")
     config = replace(PAPER, size=replace(PAPER.size, video_channels=32))  # with packed kernels
     clip = inputs(samples)
     frozen = freeze(network(config), precision)(clip).logits

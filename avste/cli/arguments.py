@@ -70,7 +70,7 @@ def build_parser() -> Parser:
     enhance.add_argument("--output", type=Path, required=True, help=".json, .npy or .wav")
     enhance.add_argument("--overwrite", action="store_true", help="replace an existing output")
     enhance.add_argument("--device", default="auto")
-    enhance.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
+    enhance.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")
     enhance.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
     enhance.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
     _face_options(enhance)

@@ -1,11 +1,12 @@
 """Between Mimi's latents and its codes. `codebooks` is `[8, 2048, 256]`, the semantic one first."""
 
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-_OFFSETS = WeakIdKeyDictionary()  # the codewords' norms: as much work as a live step's search
+from avste.linear import FrozenLinear
+
+_SEARCHES = WeakIdKeyDictionary()  # made once: that is as much work as a live step's search
 
 
 def nearest(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
@@ -20,9 +21,11 @@ def distances(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
 
 
 def _closeness(latent: Tensor, codebooks: Tensor, book: int) -> Tensor:
-    if codebooks not in _OFFSETS:
-        _OFFSETS[codebooks] = (-codebooks.square().sum(-1) / 2).unbind()
-    return F.linear(latent, codebooks[book], _OFFSETS[codebooks][book])
+    if codebooks not in _SEARCHES:
+        _SEARCHES[codebooks] = [
+            FrozenLinear(words, -words.square().sum(-1) / 2) for words in codebooks
+        ]
+    return _SEARCHES[codebooks][book](latent)
 
 
 def acoustic_codes(latent: Tensor, codebooks: Tensor) -> Tensor:

@@ -8,7 +8,9 @@ from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from avste.checks import one_of
-from avste.hardware import DTYPES
+from avste.errors import InputError
+from avste.hardware import has_int8
+from avste.linear import FrozenLinear, can_pack
 from avste.model.encoder import PositionConv
 from avste.model.network import Network, Readout
 from avste.rates import FRAMES_PER_TOKEN
@@ -22,8 +24,15 @@ def freeze(network: Network, precision: str = "fp32") -> Network:
 
     The result cannot be trained or saved. Fusion and head, which choose tokens, stay in fp32.
     """
-    one_of("precision", precision, ["fp32", "bf16"])
-    encoder, dtype = network.eval().requires_grad_(False).encoder, DTYPES[precision]
+    one_of("precision", precision, ["fp32", "bf16", "int8"])
+    encoder = network.eval().requires_grad_(False).encoder
+    dtype = torch.float32 if precision == "fp32" else torch.bfloat16
+    if precision == "int8":  # for the Transformer's layers, which hold nine tenths of the weights
+        if not has_int8(network.device):
+            raise InputError("int8 needs a CPU with AVX-512 VNNI; use bf16 on this device")
+        for layer in encoder.layers:
+            for name in ("qkv", "out", "up", "down"):
+                setattr(layer, name, _Int8Linear(getattr(layer, name)))
     _fold_batch_norms(encoder.video)
     encoder.position.convolve = _PositionKernel(encoder.position, dtype)  # type: ignore[method-assign]
     network.downsample.convolve = _ReadoutKernel(network.downsample)  # type: ignore[method-assign]
@@ -36,7 +45,7 @@ def _replace_layers(root: nn.Module, dtype: torch.dtype) -> None:
     for parent in list(root.modules()):
         for name, child in list(parent.named_children()):
             if type(child) is nn.Linear:
-                setattr(parent, name, _Linear(child.weight, child.bias, dtype))
+                setattr(parent, name, FrozenLinear(child.weight, child.bias, dtype))
             elif type(child) is nn.Conv2d:
                 setattr(parent, name, _Conv2d(child, dtype))
             elif isinstance(child, nn.Dropout):
@@ -53,32 +62,28 @@ def _fold_batch_norms(video: Any) -> None:
             block.downsample = nn.Sequential(fuse_conv_bn_eval(*block.downsample))
 
 
-def _can_pack(weight: Tensor, dtype: torch.dtype) -> bool:
-    if not (weight.is_cpu and torch.backends.mkldnn.is_available()):
-        return False
-    return dtype == torch.float32 or bool(torch.ops.mkldnn._is_mkldnn_bf16_supported())
+class _Int8Linear(nn.Module):
+    """A scale for each output's weights and for each frame, so that no frame affects another."""
 
-
-class _Linear(nn.Module):
-    """Takes and gives fp32. On a CPU, oneDNN reads packed weights at the speed of memory."""
-
-    def __init__(self, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> None:
+    def __init__(self, linear: nn.Linear) -> None:
         super().__init__()
-        self.out_features, self.dtype = len(weight), dtype
-        self.matrix = weight.detach().to(dtype).contiguous()
-        self.offset = None if bias is None else bias.detach().to(dtype)
-        if _can_pack(weight, dtype):
-            self.matrix = torch.ops.mkldnn._reorder_linear_weight(self.matrix, 2)
+        peaks = linear.weight.abs().amax(1).clamp(min=1e-12)
+        steps = (linear.weight * (127 / peaks[:, None])).round().to(torch.int8)
+        self.matrix = torch.ops.onednn.qlinear_prepack(steps, [2, linear.in_features])
+        self.scales, self.offset = peaks / 127, linear.bias.detach()
+        self.zero_points = torch.zeros(len(steps), dtype=torch.int64)
+        self.middle = torch.tensor(128.5)  # the half rounds, since the cast cuts off
 
     def forward(self, x: Tensor) -> Tensor:
-        x = x.to(self.dtype)
         if not x.numel():
-            return x.new_zeros(*x.shape[:-1], self.out_features).float()
-        if self.matrix.is_mkldnn:
-            return torch.ops.mkldnn._linear_pointwise(
-                x, self.matrix, self.offset, "none", [], ""
-            ).float()
-        return F.linear(x, self.matrix, self.offset).float()
+            return x.new_zeros(*x.shape[:-1], len(self.scales))
+        peaks = x.abs().amax(-1, keepdim=True).clamp_(min=1e-12)
+        steps = torch.addcdiv(self.middle, x, peaks, value=127).to(torch.uint8)
+        weights = (self.matrix, self.scales, self.zero_points)
+        y = torch.ops.onednn.qlinear_pointwise.default(
+            steps, 1 / 127, 128, *weights, None, 1.0, 0, torch.float32, "none", [], ""
+        )
+        return torch.addcmul(self.offset, y, peaks)
 
 
 class _Conv2d(nn.Module):
@@ -88,9 +93,9 @@ class _Conv2d(nn.Module):
         super().__init__()
         self.size, self.stride, self.dtype = conv.kernel_size[0], conv.stride[0], dtype
         self.conv: nn.Module
-        self.as_matrix = _can_pack(conv.weight, dtype) and conv.weight.numel() > 2**18
+        self.as_matrix = can_pack(conv.weight, dtype) and conv.weight.numel() > 2**17
         if self.as_matrix:
-            self.conv = _Linear(conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias, dtype)
+            self.conv = FrozenLinear(conv.weight.permute(0, 2, 3, 1).flatten(1), conv.bias, dtype)
         else:
             self.conv = conv.to(dtype).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
 
@@ -110,7 +115,7 @@ class _PositionKernel:
         self.taps, self.groups, self.bias = position.taps, position.groups, position.bias
         self.kernel = position.kernel().to(dtype)
         matrices = self.kernel.permute(0, 2, 3, 1).flatten(1).chunk(self.groups)
-        self.by_group = [_Linear(matrix, None, dtype) for matrix in matrices]
+        self.by_group = [FrozenLinear(matrix, None, dtype) for matrix in matrices]
 
     def __call__(self, context: Tensor) -> Tensor:
         context, steps = context.to(self.kernel.dtype), context.shape[1] - self.taps + 1
@@ -128,11 +133,11 @@ class _ReadoutKernel:
 
     def __init__(self, readout: Readout) -> None:
         self.weight, self.bias = readout.weight, readout.bias
-        self.by_size: dict[int, _Linear] = {}
+        self.by_size: dict[int, FrozenLinear] = {}
 
     def __call__(self, x: Tensor, size: int) -> Tensor:
         if size not in self.by_size:
-            self.by_size[size] = _Linear(
+            self.by_size[size] = FrozenLinear(
                 self.weight[..., :size].flatten(1), self.bias, torch.float32
             )
         if not x.shape[1]:

@@ -11,7 +11,7 @@ import torch
 
 from avste.cli.settings import settings
 from avste.enhancer import Enhancer
-from avste.hardware import DTYPES, pick_device
+from avste.hardware import has_int8, pick_device
 from avste.media.resample import resample
 from avste.model.frozen import freeze
 from avste.model.inputs import Heard, Inputs
@@ -32,14 +32,20 @@ from benchmarks import measure
 
 FULL_PAST_STEPS = 130  # past Mimi's window of 10 s
 WARMUP_STEPS = 5
+WEIGHT_BYTES = {"fp32": 4, "bf16": 2, "int8": 1}
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
     device = pick_device(arguments.device)
     tuned = measure.alone(_tuned, arguments.overrides, device, arguments.steps or 300)
     baseline = measure.alone(_baseline, arguments.overrides, device, arguments.steps or 30)
-    speedup = baseline["median_ms"] / tuned["bf16"]["median_ms"]
+    speedup = baseline["median_ms"] / tuned[_precisions(device)[-1]]["median_ms"]
     return {"machine": measure.machine(device), **tuned, "baseline": baseline, "speedup": speedup}
+
+
+def _precisions(device: torch.device) -> list[str]:
+    """The fastest comes last."""
+    return ["fp32", "bf16", "int8"] if has_int8(device) else ["fp32", "bf16"]
 
 
 def _network(overrides: list[str], device: torch.device) -> Network:
@@ -64,13 +70,13 @@ def _tuned(overrides: list[str], device: torch.device, steps: int) -> dict[str, 
     network, bandwidth = _network(overrides, device), measure.read_gb_per_s(device)
     parameters, figures = sum(p.numel() for p in network.parameters()), {}
     # As a user's program finds it, without `tune_process`.
-    for precision in ("fp32", "bf16"):
+    for precision in _precisions(device):
         enhancer = Enhancer(freeze(copy.deepcopy(network), precision))
         stream = enhancer.stream(SAMPLE_RATE)
         stream.push(*_piece(FULL_PAST_STEPS))
         timed = _step_times(partial(stream.push, *_piece(1)), steps, device)
         mimi = [p for name, p in enhancer.mimi.state_dict().items() if "decoder" not in name]
-        weight_bytes = parameters * DTYPES[precision].itemsize + sum(p.nbytes for p in mimi)
+        weight_bytes = parameters * WEIGHT_BYTES[precision] + sum(p.nbytes for p in mimi)
         timed["bandwidth_floor_ms"] = weight_bytes / bandwidth / 1e6
         timed["token_end_to_output_ms"] = enhancer.lookahead_ms + timed["median_ms"]
         figures[precision] = timed
@@ -78,7 +84,7 @@ def _tuned(overrides: list[str], device: torch.device, steps: int) -> dict[str, 
 
 
 def _capacity(enhancer: Enhancer, device: torch.device) -> dict[str, Any]:
-    """Double a batch, in bf16, until its steps take longer than the audio that they cover."""
+    """Double a batch until its steps take longer than the audio that they cover."""
     batch, step_ms, count = enhancer.batch(), {0: 0.0}, 1
     while step_ms[max(step_ms)] < TOKEN_MS and count <= 1024:
         for name in range(max(step_ms), count):
