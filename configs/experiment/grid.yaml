@@ -1,5 +1,5 @@
 # @package _global_
-# The run that made checkpoints/grid.safetensors.
+# The first stage of checkpoints/grid.safetensors; grid_voices is the second.
 defaults:
   - override /size: small
   - override /trainer: small
