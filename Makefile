@@ -1,24 +1,26 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install
+.PHONY: demo test lint
 
-demo: install
+demo: .venv/.installed
 	$(BIN)/avste demo
 
-test: install
+test: .venv/.installed-dev
 	$(BIN)/pytest
 
-lint: install
+lint: .venv/.installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
-install: .venv/installed
-
 # torch is pinned to the tested version here; the package itself takes any later one too.
-.venv/installed: pyproject.toml
+.venv/.installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet torch==2.13.0 --editable ".[dev]"
+	$(BIN)/pip install --quiet torch==2.13.0 --editable .
+	touch $@
+
+.venv/.installed-dev: .venv/.installed
+	$(BIN)/pip install --quiet --editable ".[dev]"
 	$(BIN)/pip install --quiet --no-deps moshi==0.2.13 einops sentencepiece
 	touch $@

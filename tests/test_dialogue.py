@@ -10,9 +10,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
+import study
+import table3
 import torch
 from benchmarks.dialogue import write_random_moshi
-from helpers import avste, refusal
+from helpers import TINY_TRAINING, avste, refusal
 from judge_server import says, serving
 from safetensors.torch import load_file
 
@@ -175,6 +177,18 @@ def test_the_whole_chain_to_the_report(command, capsys):
     page = Path("report/index.html").read_text()
     assert all(part in page for part in ("PersonaPlex", "moshi &lt;i&gt;", "+0.20", "data:audio/"))
     assert "nan" not in Path("report/report.md").read_text()
+
+
+def test_one_script_runs_both_protocols(corpus, weights, user, monkeypatch):
+    monkeypatch.setattr(study, "_avste", avste)  # in this process, to save starting five
+    Path("ids.txt").write_text(user.id)
+    options = ["ids=ids.txt", f"moshi={weights}", "lead_in_tokens=1", "tail_tokens=1"]
+    options += ["conditions.clean=false", "conditions.snr_db=[0]"]
+    arguments = [*TINY_TRAINING[1:], f"--data={corpus}/data", *(f"--eval={o}" for o in options)]
+    monkeypatch.setattr(sys, "argv", ["table3", "own", *arguments])
+    study.main(table3.describe)
+    report = Path("runs/paper/own/reports/table3/report.md").read_text()
+    assert report.count("as the authors do") == report.count("which latency includes") == 2
 
 
 def test_our_word_times_give_the_benchmarks_latency(shared):

@@ -129,10 +129,8 @@ class Examples(Dataset[Loaded]):
         samples = [len(mixture.audio) for _, mixture, _ in examples]
         shape = (len(examples), count_frames(max(samples)))
         audio = np.zeros((len(examples), max(samples)), np.float32)
-        mouth, present = (
-            np.zeros((*shape, VIEW_PIXELS, VIEW_PIXELS), np.uint8),
-            np.zeros(shape, bool),
-        )
+        mouth = np.zeros((*shape, VIEW_PIXELS, VIEW_PIXELS), np.uint8)
+        present = np.zeros(shape, bool)
         heard, clean = [], []
         for row, (clip, mixture, mouths) in enumerate(examples):
             audio[row, : samples[row]] = mixture.audio

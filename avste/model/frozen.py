@@ -137,9 +137,7 @@ class _ReadoutKernel:
 
     def __call__(self, x: Tensor, size: int) -> Tensor:
         if size not in self.by_size:
-            self.by_size[size] = FrozenLinear(
-                self.weight[..., :size].flatten(1), self.bias, torch.float32
-            )
+            self.by_size[size] = FrozenLinear(self.weight[..., :size].flatten(1), self.bias)
         if not x.shape[1]:
             return x
         return self.by_size[size](x.unfold(1, size, FRAMES_PER_TOKEN).flatten(2))
