@@ -85,13 +85,14 @@ class VideoFrontEnd(nn.Module):
             x = x.transpose(1, 2).flatten(0, 1).index_select(0, rows * present.shape[1] + frames)
         else:
             x = self.stem(self._stack(x, rows, frames))
-        if self.recompute and self.training:
-            for block in self.trunk:
-                x = checkpoint(block, x, use_reentrant=False)
-        else:
-            x = self.trunk(x)
-        pooled = x.mean((2, 3))
-        return features.index_put((rows, frames), self.project(pooled).float())
+        return features.index_put((rows, frames), self.describe(x).float())
+
+    def describe(self, x: Tensor) -> Tensor:
+        """The stem's output to `[frames, width]`. It holds no state, so it can be compiled."""
+        for block in self.trunk:
+            recompute = self.recompute and self.training
+            x = checkpoint(block, x, use_reentrant=False) if recompute else block(x)
+        return self.project(x.mean((2, 3)))
 
     def _normalise(self, mouth: Tensor) -> Tensor:
         margin = (mouth.shape[-1] - VIEW_PIXELS) // 2

@@ -21,10 +21,9 @@ def apply(network: Network, config: TrainerConfig, device: torch.device) -> None
                 module.stock = True
     elif _can_compile(device) if config.compile is None else config.compile:
         # Regions without streaming state, at dynamic lengths: three graphs serve every batch.
-        encoder.video.trunk.compile(dynamic=True)
-        for layer in encoder.layers:
-            layer.project = torch.compile(layer.project, dynamic=True)  # type: ignore[assignment,arg-type]
-            layer.update = torch.compile(layer.update, dynamic=True)  # type: ignore[assignment,arg-type]
+        regions = [(layer, name) for layer in encoder.layers for name in ("project", "update")]
+        for module, name in [(encoder.video, "describe"), *regions]:
+            setattr(module, name, torch.compile(getattr(module, name), dynamic=True))
 
 
 def _can_compile(device: torch.device) -> bool:
