@@ -60,7 +60,7 @@ def test_avhubert(vectors, modalities, key):
     model = Network(replace(checkpoint.read(path)[0], modalities=modalities)).eval()
     checkpoint.initialise(model, path)
     encoder = model.encoder
-    seen = taps(trunk=encoder.video.trunk, joined=encoder.join, positioned=encoder.position)
+    seen = taps(trunk=encoder.video.trunk[-1], joined=encoder.join, positioned=encoder.position)
     close(encoder(as_inputs(io), State(final=True), None), io[key])
     if modalities == "both":
         close(seen["trunk"].mean((2, 3))[None], io["resnet_out"])
