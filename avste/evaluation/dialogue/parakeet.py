@@ -8,7 +8,8 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from avste.evaluation.dialogue.turns import Word, utterances
+from avste.data.manifest import Word
+from avste.evaluation.dialogue.turns import utterances
 from avste.evaluation.pretrained import load_pretrained
 from avste.files import read_text, write_text
 from avste.media.audio import Audio, read_audio

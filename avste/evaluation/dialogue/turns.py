@@ -4,10 +4,9 @@ import json
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from avste.data.manifest import Word
 from avste.errors import InputError
 from avste.files import read_text
-
-Word = tuple[float, float, str]
 
 MIN_SECONDS = 1.0
 MIN_WORDS = {"paper": 3, "fdb": 4}
