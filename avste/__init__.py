@@ -8,7 +8,7 @@ from avste.errors import InputError
 if TYPE_CHECKING:
     import torch
 
-    from avste.enhancer import Enhancer
+    from avste.live.enhancer import Enhancer
 
 __all__ = ["InputError", "load"]
 
@@ -28,10 +28,10 @@ def load(
     `precision` of "bf16" or "int8" is faster at Large, and changes a few tokens, but not Mimi's.
     """
     # Imported here, so that `avste --help` need not wait for torch.
-    from avste.enhancer import Enhancer
-    from avste.hardware import pick_device
+    from avste.live.enhancer import Enhancer
     from avste.model.checkpoint import load as load_network
     from avste.model.frozen import freeze
+    from avste.runtime.hardware import pick_device
 
     network = load_network(checkpoint)
     if lookahead_ms is not None:

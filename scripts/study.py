@@ -21,7 +21,7 @@ from avste.dialogue.moshi import check_installed
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.dialogue.config import DialogueConfig
-from avste.files import digest
+from avste.io.jobs import digest
 from avste.model.checkpoint import locate
 from avste.model.network import Network
 from avste.rates import FPS

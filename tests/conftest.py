@@ -11,9 +11,9 @@ from helpers import SHARED, TINY_TRAINING
 from avste.cli import main
 from avste.codec.mimi import load_mimi
 from avste.demo.corpus import write_corpus
-from avste.hardware import tune_process
 from avste.media.audio import read_audio
 from avste.media.video import read_mouths
+from avste.runtime.hardware import tune_process
 
 hypothesis.settings.register_profile(
     "quick", max_examples=25, deadline=None, derandomize=True, database=None

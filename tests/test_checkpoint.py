@@ -11,8 +11,8 @@ from omegaconf import OmegaConf
 from safetensors.torch import save_file
 
 import avste
-from avste import hub
 from avste.errors import InputError
+from avste.io import hub
 from avste.model import checkpoint
 from avste.model.config import FusionConfig, ModelConfig, Size
 from avste.model.fairseq import _unpickle

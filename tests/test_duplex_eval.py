@@ -11,8 +11,8 @@ from helpers import avste, refusal
 from judge_server import says, serving
 
 from avste.data.manifest import Turn, read_manifest
-from avste.dialogue.ears import Ears
 from avste.dialogue.interface import Reply
+from avste.dialogue.user_encoder import UserEncoder
 from avste.evaluation.duplex.content import asr_bleu, ngrams
 from avste.evaluation.duplex.session import Session
 from avste.evaluation.duplex.turns import (
@@ -84,11 +84,14 @@ class Scripted:
 def test_a_short_reply_cannot_win_a_barge_in_and_noise_can_cause_a_stop(
     mimi, dialogues, steps, long
 ):
-    ears, reply = Ears(mimi), read_manifest(dialogues / "test.jsonl")[0].turns[1].audio
-    model = Scripted(ears.hear(read_audio(reply)).T, ears.silence(25)[:, -1], steps)
-    heard = ears.silence(100)
+    user_encoder, reply = (
+        UserEncoder(mimi),
+        read_manifest(dialogues / "test.jsonl")[0].turns[1].audio,
+    )
+    model = Scripted(user_encoder.hear(read_audio(reply)).T, user_encoder.silence(25)[:, -1], steps)
+    heard = user_encoder.silence(100)
     heard[0, 27] = 7
-    session = Session(model, mimi, [heard, ears.silence(90)], seed=0)
+    session = Session(model, mimi, [heard, user_encoder.silence(90)], seed=0)
     spans = session.spoken[0].spans
     assert spans[0].end_s == pytest.approx(2.24, abs=0.17)
     assert session.ask([list(barge_ins([user((2.0, 3.0))], spans).values()), []]) == [[long], []]

@@ -9,7 +9,6 @@ from helpers import avste, refusal
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from avste import distributed
 from avste.cli.settings import settings
 from avste.codec.voice import load_voice
 from avste.data.loading import Order
@@ -23,6 +22,7 @@ from avste.duplex.model import Memory, user_features
 from avste.duplex.train import build
 from avste.errors import InputError
 from avste.evaluation.results import Results
+from avste.runtime import distributed
 
 SILENCE = torch.tensor([1, 2, 3, 4])
 WORDS = [(0.8, 1.2, "good"), (1.2, 1.6, "morning"), (1.6, 1.7, "to"), (1.7, 1.76, "you")]

@@ -10,13 +10,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from avste.errors import InputError
-from avste.hardware import has_int8
 from avste.model.config import ModelConfig
 from avste.model.familiarity import Familiarity
 from avste.model.frozen import freeze
 from avste.model.inputs import Heard, Inputs, Targets
 from avste.model.kernels import Dropout, PReLU
 from avste.model.network import Network
+from avste.runtime.hardware import has_int8
 from avste.streaming import State
 
 PIECES = 4

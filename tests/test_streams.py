@@ -7,8 +7,8 @@ from helpers import AVSTE, FRACTIONS, PAPER, VARIANTS, network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from avste.enhancer import Enhancer
 from avste.errors import InputError
+from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
 from avste.model.frozen import freeze
 

@@ -10,7 +10,6 @@ from helpers import TINY_TRAINING, avste, refusal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import avste as package
-from avste import distributed
 from avste.cli.settings import settings
 from avste.codec.cache import Cache
 from avste.data.config import VarietyConfig
@@ -20,6 +19,7 @@ from avste.data.reader import Reader
 from avste.model import checkpoint
 from avste.model.fusion import FUSIONS, Fused, Fusion, register_fusion
 from avste.model.network import Network
+from avste.runtime import distributed
 from avste.training.config import TrainConfig, TrainerConfig
 from avste.training.enhancer import enhancer_feed
 from avste.training.objective import EnhancerTrainer

@@ -16,13 +16,14 @@ from avste.data.prepare import prepare
 from avste.demo.corpus import write_corpus
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.evaluate import evaluate
-from avste.files import claim_folder, write_text
-from avste.hardware import tune_process
+from avste.io.atomic import write_text
+from avste.io.jobs import claim_folder
+from avste.live.recordings import Recording, enhance_file
 from avste.media.audio import read_audio, write_audio
 from avste.rates import SAMPLE_RATE
-from avste.recordings import Recording, enhance_file
 from avste.report.build import write_report
 from avste.report.tables import grid_table
+from avste.runtime.hardware import tune_process
 from avste.training.config import TrainConfig
 from avste.training.enhancer import train
 

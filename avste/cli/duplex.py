@@ -5,13 +5,13 @@ from pathlib import Path
 
 from omegaconf import DictConfig
 
-from avste.checks import require
 from avste.cli import is_first_process
 from avste.cli.settings import start_job
 from avste.duplex.config import DuplexTrainConfig, VoiceConfig
 from avste.duplex.data.config import DialogueDataConfig
 from avste.evaluation.duplex import config as evaluation
-from avste.files import write_text
+from avste.io.atomic import write_text
+from avste.runtime.extras import require
 from avste.training.config import OPERATIONAL
 
 VERSION = 1  # of metrics.json

@@ -3,14 +3,14 @@
 from argparse import Namespace
 
 import avste
-from avste.files import check_output
+from avste.io.jobs import check_output
 
 
 def run(arguments: Namespace) -> None:
     inputs = [arguments.input, arguments.audio or arguments.input]
     check_output(arguments.output, (".json", ".npy", ".wav"), inputs, arguments.overwrite)
-    from avste.hardware import tune_process
-    from avste.recordings import Recording, enhance_file
+    from avste.live.recordings import Recording, enhance_file
+    from avste.runtime.hardware import tune_process
 
     tune_process()
     recording = Recording(

@@ -45,7 +45,7 @@ def start_job(
         config.output = default_output(parent, HydraConfig.get().overrides.task, operational)
     checked = typed(schema, config)
     if hasattr(checked, "device"):  # the other jobs run no model
-        from avste.hardware import tune_process
+        from avste.runtime.hardware import tune_process
 
         tune_process()
     return checked

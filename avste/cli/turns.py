@@ -9,7 +9,7 @@ from avste.evaluation.dialogue.turns import samples, score_folder
 def run(arguments: Namespace) -> None:
     if arguments.transcribe:
         from avste.evaluation.dialogue.parakeet import DEFAULT, transcribe_samples
-        from avste.hardware import pick_device
+        from avste.runtime.hardware import pick_device
 
         transcribe_samples(samples(arguments.folder), DEFAULT, pick_device("auto"))
     scores = score_folder(arguments.folder, arguments.rules)

@@ -18,7 +18,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from avste.codec.mimi import Mimi
-from avste.files import replacing
+from avste.io.atomic import replacing
 from avste.rates import MIMI_SAMPLE_RATE
 
 

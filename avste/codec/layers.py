@@ -4,7 +4,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from avste.streaming import CausalConv, Reach, State, attend
+from avste.nn.attention import Reach, attend
+from avste.nn.conv import CausalConv
+from avste.streaming import State
 
 WIDTH = 512
 HEADS = 8

@@ -17,10 +17,11 @@ from safetensors import SafetensorError, safe_open
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
-from avste import hub
 from avste.codec import layers, weights
 from avste.codec.quantizer import acoustic_codes, acoustic_latent, nearest
 from avste.errors import InputError
+from avste.io import hub
+from avste.nn.conv import CausalConv
 from avste.rates import (
     CODEBOOKS,
     FRAMES_PER_TOKEN,
@@ -28,7 +29,7 @@ from avste.rates import (
     MIMI_SAMPLES_PER_TOKEN,
     VOCABULARY,
 )
-from avste.streaming import CausalConv, State
+from avste.streaming import State
 
 REPOSITORY = "kyutai/mimi"
 REVISION = "89091b3e466eb6a9d11e537bf26b144f194978f7"

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.utils.weak import WeakIdKeyDictionary
 
-from avste.linear import FrozenLinear
+from avste.nn.linear import FrozenLinear
 
 _SEARCHES = WeakIdKeyDictionary()  # made once: that is as much work as a live step's search
 

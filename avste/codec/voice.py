@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from avste.codec.mimi import DECODING_PARTS, Mimi, load_mimi, read_mimi
-from avste.tensors import VOICE, Weights, check_fit, read_tensors, write_tensors
+from avste.io.weights import VOICE, Weights, check_fit, read_tensors, write_tensors
 
 
 def decoder_weights(mimi: Mimi) -> Weights:

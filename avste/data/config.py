@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, field
 
-from avste.checks import at_least, one_of
 from avste.errors import InputError
+from avste.options.checks import at_least, one_of
 
 CLEAN = "clean"
 SPLITS = ("train", "valid", "test")

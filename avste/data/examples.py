@@ -11,12 +11,13 @@ from avste.codec.cache import Cache
 from avste.data.damage import damage
 from avste.data.loading import Loader, Order
 from avste.data.manifest import Clip
-from avste.data.mixing import MAX_DRAWS, Mixer, Mixture, generator
+from avste.data.mixing import MAX_DRAWS, Mixer, Mixture
 from avste.media.audio import Audio
 from avste.media.video import Mouths
 from avste.model.batch import Batch
 from avste.model.config import LATENT_OF, ModelConfig
 from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, VIEW_PIXELS, count_frames
+from avste.runtime.seeds import generator
 
 
 class Example(NamedTuple):

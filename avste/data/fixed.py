@@ -12,7 +12,7 @@ from avste.data.mixing import Condition, Mixer
 from avste.data.prepare import Kept, Summary, Task, prepare
 from avste.data.reader import Reader
 from avste.errors import InputError
-from avste.files import digest
+from avste.io.jobs import digest
 from avste.media.audio import write_audio
 from avste.rates import SAMPLE_RATE
 

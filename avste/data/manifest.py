@@ -8,7 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from avste.errors import InputError
-from avste.files import check_version, read_json_lines, write_text
+from avste.io.atomic import write_text
+from avste.io.text import check_version, read_json_lines
 from avste.media.audio import audio_seconds
 from avste.rates import MAX_SECONDS, SAMPLE_RATE, count_frames
 

@@ -3,7 +3,6 @@
 A mixture is a function of the seed, the clip's id and the epoch, and of nothing else.
 """
 
-import hashlib
 import logging
 import math
 from collections.abc import Sequence
@@ -18,6 +17,7 @@ from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio
 from avste.media.resample import resample
 from avste.rates import SAMPLE_RATE
+from avste.runtime.seeds import generator
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +42,6 @@ class Mixture(NamedTuple):
     gain: float = 1.0
     interferers: tuple[str, ...] = ()
     speed: float = 1.0  # at any other, the target has become a stranger's voice
-
-
-def generator(*keys: object) -> np.random.Generator:
-    """Random numbers that depend on `keys` alone, in every process and on every machine."""
-    return np.random.default_rng(list(hashlib.sha256(repr(keys).encode()).digest()[:16]))
 
 
 def rms(audio: Audio) -> float:

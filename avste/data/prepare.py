@@ -17,7 +17,8 @@ from tqdm import tqdm
 
 from avste.data.manifest import Clip, clip_row, parse_clip, write_manifest
 from avste.errors import InputError, UnusableClip
-from avste.files import claim_settings, read_text
+from avste.io.jobs import claim_settings
+from avste.io.text import read_text
 
 JOURNAL_VERSION = 1
 JOURNAL_FOLDER = ".journal"

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from avste.data.mixing import generator
+from avste.runtime.seeds import generator
 
 
 def pack(frames: Sequence[int], budget_frames: int) -> list[slice]:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
-from avste.data.mixing import generator
 from avste.demo.phonemes import PHONEMES, SLOTS, Phoneme
 from avste.demo.synthesis import band_noise, draw_mouth, speak
-from avste.files import write_text
+from avste.io.atomic import write_text
 from avste.media.audio import Audio, write_audio
 from avste.media.video import write_mouths
 from avste.rates import SAMPLE_RATE
+from avste.runtime.seeds import generator
 
 SENTENCES = {"train": 200, "valid": 16, "test": 24}  # no sentence is in two splits
 INTERFERERS = {"train": 40, "test": 12}

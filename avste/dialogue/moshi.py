@@ -12,9 +12,9 @@ from torch import Tensor
 
 from avste.dialogue.interface import Reply, Step, check_frame
 from avste.errors import InputError
-from avste.files import read_json
-from avste.hardware import pick_device
+from avste.io.text import read_json
 from avste.rates import CODEBOOKS
+from avste.runtime.hardware import pick_device
 
 DEFAULT = "kyutai/moshiko-pytorch-bf16"
 # Its own pins are older than this project's, and it runs without them.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from avste.errors import InputError
-from avste.files import replacing
+from avste.io.atomic import replacing
 
 
 @dataclass(kw_only=True)

@@ -15,9 +15,9 @@ from avste.duplex.channels import END, PAD, START, WORD, Channels, spell
 from avste.duplex.config import DuplexConfig
 from avste.duplex.model import Duplex, Memory, user_features
 from avste.errors import InputError
-from avste.hardware import fastest_precision, pick_device
 from avste.model.frozen import freeze_layers
 from avste.rates import TOKEN_S
+from avste.runtime.hardware import fastest_precision, pick_device
 
 FORGET_BELOW = 0.02  # a step this unlikely to be the moment wipes out those before it
 

@@ -7,30 +7,30 @@ import numpy as np
 import torch
 
 from avste.codec.mimi import Mimi
-from avste.dialogue.ears import Ears
 from avste.dialogue.interface import converse
+from avste.dialogue.user_encoder import UserEncoder
 from avste.duplex.agent import Agent
 from avste.duplex.channels import END, START
-from avste.files import write_text
+from avste.io.atomic import write_text
+from avste.live.recordings import Recording
 from avste.media.audio import audio_seconds, read_audio, write_audio
 from avste.media.mouths import find_mouths
 from avste.media.video import Mouths
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE, TOKEN_S, count_frames
-from avste.recordings import Recording
 
 VERSION = 1
 TAIL_S = 12  # of silence after the recording, in which the agent can answer
 
 
 def answer(
-    agent: Agent, ears: Ears, decoder: Mimi, recording: Recording, output: Path
+    agent: Agent, user_encoder: UserEncoder, decoder: Mimi, recording: Recording, output: Path
 ) -> list[str]:
     """Write the agent's audio on the recording's clock, and its turns to a .json beside it."""
     agent.check_length(round((audio_seconds(recording.source) + TAIL_S) / TOKEN_S) + 1)
     audio, mouths = np.pad(read_audio(recording.source), (0, TAIL_S * SAMPLE_RATE)), None
-    if ears.enhancer and recording.has_video:
+    if user_encoder.enhancer and recording.has_video:
         mouths = Mouths.collect(find_mouths(recording.source)).fit(count_frames(len(audio)))
-    (reply,) = converse(agent, [ears.hear(audio, mouths)], seed=0)
+    (reply,) = converse(agent, [user_encoder.hear(audio, mouths)], seed=0)
 
     starts = torch.where(reply.text == START)[0].tolist()
     ends = [*torch.where(reply.text == END)[0].tolist(), len(reply.text)]

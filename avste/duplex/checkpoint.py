@@ -11,12 +11,12 @@ import transformers
 from tokenizers import Tokenizer
 from transformers.initialization import no_init_weights
 
-from avste import hub
 from avste.duplex.config import DuplexConfig
 from avste.duplex.model import Duplex
 from avste.errors import InputError
+from avste.io import hub
+from avste.io.weights import DUPLEX, check_fit, read_tensors, write_tensors
 from avste.model.checkpoint import locate
-from avste.tensors import DUPLEX, check_fit, read_tensors, write_tensors
 
 # Settings through which transformers would fetch kernels, or classes, and run them.
 ACTIVE_SETTINGS = ("implementation", "auto_map", "quantization", "kernel_config", "use_kernels")

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from avste.checks import at_least, counts, one_of
 from avste.data.config import NoiseConfig
 from avste.errors import InputError
 from avste.model.config import MAX_REACH_FRAMES, Size
+from avste.options.checks import at_least, counts, one_of
 from avste.rates import CODEBOOKS
 from avste.training.config import RunConfig
 

@@ -14,8 +14,9 @@ from avste.duplex.config import SPEECH_CODEBOOKS, DuplexConfig
 from avste.model.encoder import Layer, PositionConv
 from avste.model.heads import ACOUSTIC_SCALE, MIMI_FEATURES, SEMANTIC_SCALE
 from avste.model.kernels import Dropout
+from avste.nn.attention import Reach
 from avste.rates import VOCABULARY
-from avste.streaming import Reach, State
+from avste.streaming import State
 
 
 @dataclass

@@ -16,7 +16,7 @@ from avste.data.loading import Loader, Order
 from avste.data.manifest import AGENT, Clip, require_dialogues
 from avste.data.mixing import Mixer
 from avste.data.reader import Reader
-from avste.dialogue.ears import Ears
+from avste.dialogue.user_encoder import UserEncoder
 from avste.duplex import checkpoint
 from avste.duplex.channels import WORD, Channels, lay_out
 from avste.duplex.config import SPEECH_CODEBOOKS, DuplexTrainConfig
@@ -75,9 +75,13 @@ class DuplexTrainer(Trainer):
     network: Duplex
 
     def __init__(
-        self, model: Duplex, ears: Ears, config: DuplexTrainConfig, accelerator: Accelerator
+        self,
+        model: Duplex,
+        user_encoder: UserEncoder,
+        config: DuplexTrainConfig,
+        accelerator: Accelerator,
     ) -> None:
-        self.ears, self.options = ears, config
+        self.user_encoder, self.options = user_encoder, config
         if config.freeze_embeddings:
             model.llm.get_input_embeddings().requires_grad_(False)
             model.text_head.requires_grad_(False)
@@ -90,7 +94,7 @@ class DuplexTrainer(Trainer):
 
     def score(self, network: nn.Module, batch: Dialogues) -> Scored:
         """A step counts as right if its act and all its speech codes are."""
-        heard = [self.ears.hear(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues]
+        heard = [self.user_encoder.hear(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues]
         sides = [
             self._agent(d, len(codes)) for d, codes in zip(batch.dialogues, heard, strict=True)
         ]
@@ -108,7 +112,7 @@ class DuplexTrainer(Trainer):
         checkpoint.save(self.network, path, notes)
 
     def _score(self, network: nn.Module, heard: Tensor, agent: Channels, real: Tensor) -> Scored:
-        user = user_features(heard, self.ears.mimi.codebooks)
+        user = user_features(heard, self.user_encoder.mimi.codebooks)
         with self.autocast():
             prediction = network(user, self.network.teach(agent), agent.text >= WORD)
         text, speech = losses(prediction, agent)
@@ -120,7 +124,7 @@ class DuplexTrainer(Trainer):
     def _agent(self, dialogue: Dialogue, steps: int) -> Channels:
         """Each reply is encoded alone, so its codes do not depend on what came before it."""
         model, turns = self.network, [t for t in dialogue.clip.turns or [] if t.role == AGENT]
-        encode = functools.partial(self.ears.encode, recurs=True)
+        encode = functools.partial(self.user_encoder.encode, recurs=True)
         codes = [encode(x, rate=rate)[:SPEECH_CODEBOOKS].T.cpu() for x, rate in dialogue.replies]
         pairs = list(zip(turns, codes, strict=True))
         return lay_out(pairs, steps, model.silence.cpu(), model.tokenizer, model.config.alignment)
@@ -154,9 +158,13 @@ def build(
         loader("valid", plan.valid, config.trainer.valid_mixtures),
         accelerator,
     )
-    ears = Ears(load_mimi(device), avste.load(config.enhancer, device) if config.enhancer else None)
-    model = checkpoint.from_llm(config.model, ears.silence(SETTLING_TOKENS)[:SPEECH_CODEBOOKS, -1])
+    user_encoder = UserEncoder(
+        load_mimi(device), avste.load(config.enhancer, device) if config.enhancer else None
+    )
+    model = checkpoint.from_llm(
+        config.model, user_encoder.silence(SETTLING_TOKENS)[:SPEECH_CODEBOOKS, -1]
+    )
     frames = max(clip.frames for clip in (*plan.train, *plan.valid))
     if model.max_steps and frames > (most := FRAMES_PER_TOKEN * model.max_steps):
         raise InputError(f"{config.model.llm} needs trainer.max_clip_frames={most} or less")
-    return feed, DuplexTrainer(model, ears, config, accelerator)
+    return feed, DuplexTrainer(model, user_encoder, config, accelerator)

@@ -17,7 +17,7 @@ from avste.codec.voice import decoder_weights, save_voice
 from avste.data.loading import Loader, Order
 from avste.data.manifest import Clip
 from avste.data.reader import Reader
-from avste.dialogue.ears import Ears
+from avste.dialogue.user_encoder import UserEncoder
 from avste.duplex.config import VoiceConfig
 from avste.media.audio import Audio, decode_audio
 from avste.media.resample import resample
@@ -88,12 +88,13 @@ class VoiceTrainer(Trainer):
     network: Decoder
 
     def __init__(self, stock: Mimi, config: VoiceConfig, accelerator: Accelerator) -> None:
-        self.ears, self.codebooks = Ears(stock), config.codebooks
+        self.user_encoder, self.codebooks = UserEncoder(stock), config.codebooks
         super().__init__(Decoder(), config.trainer, accelerator)
 
     def score(self, network: nn.Module, batch: Utterances) -> Scored:
         codes = [
-            self.ears.encode(x, True, MIMI_SAMPLE_RATE)[: self.codebooks].T for x in batch.audio
+            self.user_encoder.encode(x, True, MIMI_SAMPLE_RATE)[: self.codebooks].T
+            for x in batch.audio
         ]
         with self.autocast():
             decoded = network(pad_sequence(codes, batch_first=True).mT)

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from avste.checks import at_least, one_of
 from avste.data.config import DAMAGES, ConditionsConfig, DataConfig, NoiseConfig
+from avste.options.checks import at_least, one_of
 
 
 @dataclass(kw_only=True)

@@ -8,15 +8,15 @@ from typing import Any
 from accelerate.utils import gather_object
 
 import avste
-from avste import distributed
 from avste.errors import InputError
 from avste.evaluation.config import OPERATIONAL, EvalConfig
 from avste.evaluation.examples import save_examples
 from avste.evaluation.results import Results, finished, input_digests
 from avste.evaluation.systems import Systems
 from avste.evaluation.tokens import TokenScorer
-from avste.files import digest
+from avste.io.jobs import digest
 from avste.model import checkpoint
+from avste.runtime import distributed
 
 log = logging.getLogger(__name__)
 

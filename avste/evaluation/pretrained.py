@@ -5,8 +5,8 @@ from typing import Any
 import torch
 import transformers
 
-from avste import hub
-from avste.hardware import DTYPES, fastest_precision
+from avste.io import hub
+from avste.runtime.hardware import DTYPES, fastest_precision
 
 
 def load_pretrained(model_class: str, name: str, device: torch.device) -> tuple[Any, Any]:

@@ -10,12 +10,14 @@ from typing import Any
 
 import numpy as np
 
-from avste.checks import differences
 from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Counts
-from avste.files import check_version, digest, read_json, read_json_lines, write_text
+from avste.io.atomic import write_text
+from avste.io.jobs import digest
+from avste.io.text import check_version, read_json, read_json_lines
+from avste.options.checks import differences
 
 log = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from avste.data.manifest import Clip
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.data.sampling import batches_by_length
-from avste.enhancer import Enhancer
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
+from avste.live.enhancer import Enhancer
 from avste.model.batch import Batch
 from avste.rates import count_tokens
 

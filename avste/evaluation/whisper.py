@@ -11,15 +11,16 @@ from numpy.typing import NDArray
 from torch import Tensor
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
 
-from avste import hub
 from avste.codec.cache import Cache
 from avste.codec.mimi import Mimi
 from avste.evaluation.pretrained import load_pretrained
-from avste.files import read_json, read_text, write_text
-from avste.hardware import fastest_precision
+from avste.io import hub
+from avste.io.atomic import write_text
+from avste.io.text import read_json, read_text
 from avste.media.audio import Audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
+from avste.runtime.hardware import fastest_precision
 
 WINDOW_S = 30
 BATCH_CLIPS = 16

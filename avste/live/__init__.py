@@ -1,1 +1,1 @@
-"""Live use: streams of audio and video, alone or in batches, and the camera."""
+"""The public `Enhancer`, and its streams, cameras and recordings."""

@@ -6,8 +6,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from avste.arrays import Array, as_audio, as_image
 from avste.errors import InputError
+from avste.live.arrays import Array, as_audio, as_image
 from avste.live.streams import NO_AUDIO, Stream
 from avste.media.faces import FaceTracker
 from avste.media.mouths import MouthCropper

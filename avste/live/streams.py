@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor
 
-from avste.arrays import Array, as_audio, as_mouths, as_sample_rate
 from avste.errors import InputError
+from avste.live.arrays import Array, as_audio, as_mouths, as_sample_rate
 from avste.live.engine import Engine, Enhanced
 from avste.live.intake import Intake
 from avste.media.audio import Audio

@@ -14,7 +14,7 @@ import soundfile
 from numpy.typing import NDArray
 
 from avste.errors import UnusableClip
-from avste.files import replacing
+from avste.io.atomic import replacing
 from avste.media.container import MAX_SHORTFALL_S, Media, decode, open_media, stated_seconds
 from avste.media.resample import resample
 from avste.rates import MAX_SAMPLE_RATE, MAX_SECONDS, MIN_SAMPLE_RATE, SAMPLE_RATE

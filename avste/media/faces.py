@@ -9,9 +9,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from avste.checks import require
 from avste.errors import InputError
 from avste.media.video import Image
+from avste.runtime.extras import require
 
 Landmarks = NDArray[np.complex128]  # [68] positions as x + iy, so a similarity is a * z + b
 Box = NDArray[np.float64]  # centre x, centre y and side, in pixels

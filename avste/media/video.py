@@ -14,7 +14,7 @@ from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from avste.errors import UnusableClip
-from avste.files import replacing
+from avste.io.atomic import replacing
 from avste.media.container import MAX_PIXELS, decode, open_media
 from avste.rates import FPS, MAX_SECONDS, MOUTH_PIXELS
 

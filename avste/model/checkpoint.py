@@ -8,12 +8,12 @@ from typing import Any
 
 import torch
 
-from avste import hub
 from avste.errors import InputError
+from avste.io import hub
+from avste.io.weights import ENHANCER, Weights, check_fit, read_tensors, write_tensors
 from avste.model import fairseq
 from avste.model.config import ModelConfig
 from avste.model.network import Network
-from avste.tensors import ENHANCER, Weights, check_fit, read_tensors, write_tensors
 
 log = logging.getLogger(__name__)
 

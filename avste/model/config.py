@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from avste.checks import at_least, counts, one_of
 from avste.errors import InputError
+from avste.options.checks import at_least, counts, one_of
 
 # The field of Mimi's `Encoded` that each kind of logits reads.
 LATENT_OF = {"cosine": "latent", "distance": "latent", "release": "conv_latent"}

@@ -10,7 +10,9 @@ from avste.model.filterbank import FEATURES, Filterbank
 from avste.model.inputs import Inputs
 from avste.model.kernels import Dropout
 from avste.model.video import VideoFrontEnd
-from avste.streaming import Reach, State, attend, convolve
+from avste.nn.attention import Reach, attend
+from avste.nn.conv import convolve
+from avste.streaming import State
 
 
 class PositionConv(nn.Module):

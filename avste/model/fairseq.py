@@ -11,9 +11,9 @@ from typing import Any
 import torch
 
 from avste.errors import InputError
+from avste.io.weights import Weights
 from avste.model.config import FusionConfig, ModelConfig, Size
 from avste.model.video import STEM_FRAMES
-from avste.tensors import Weights
 
 HEAD_WIDTH = 64  # in Base and Large; the number of heads leaves no trace in any shape
 BACKBONE = "encoder.w2v_model."

@@ -7,14 +7,14 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from avste.checks import one_of
 from avste.errors import InputError
-from avste.hardware import has_int8
-from avste.linear import FrozenLinear, can_pack
 from avste.model.encoder import PositionConv
 from avste.model.network import Network, Readout
+from avste.nn.conv import convolve
+from avste.nn.linear import FrozenLinear, can_pack
+from avste.options.checks import one_of
 from avste.rates import FRAMES_PER_TOKEN
-from avste.streaming import convolve
+from avste.runtime.hardware import has_int8
 
 FEW_STEPS = 16  # up to here a convolution is bound by reading its weights, not by arithmetic
 

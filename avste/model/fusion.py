@@ -10,8 +10,9 @@ from torch import Tensor, nn
 
 from avste.errors import InputError
 from avste.model.config import ModelConfig
+from avste.nn.attention import Reach, attend
 from avste.rates import FRAMES_PER_TOKEN, VOCABULARY
-from avste.streaming import Reach, State, attend
+from avste.streaming import State
 
 
 class Fused(NamedTuple):

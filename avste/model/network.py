@@ -11,8 +11,9 @@ from avste.model.filterbank import OVERHANG_MS
 from avste.model.fusion import build_fusion
 from avste.model.heads import MIMI_FEATURES, RestoringHead, TokenHead, mimi_features
 from avste.model.inputs import Heard, Inputs, Outputs
+from avste.nn.conv import convolve
 from avste.rates import FRAME_MS, FRAMES_PER_TOKEN, RESAMPLER_MS
-from avste.streaming import State, convolve
+from avste.streaming import State
 
 
 class Readout(nn.Conv2d):

@@ -18,7 +18,8 @@ from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Estimate
 from avste.evaluation.results import SUMMARY_FILE, Results
-from avste.files import claim_folder, replacing, write_text
+from avste.io.atomic import replacing, write_text
+from avste.io.jobs import claim_folder
 from avste.report import dialogue, duplex, figures, tables
 from avste.report.formats import Difference, Table, escape_markdown
 

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from avste.checks import at_least, one_of
 from avste.data.config import DataConfig, NoiseConfig, VarietyConfig
 from avste.errors import InputError
 from avste.model.config import ModelConfig
+from avste.options.checks import at_least, one_of
 
 
 @dataclass(kw_only=True)

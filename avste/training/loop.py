@@ -16,10 +16,10 @@ from accelerate.utils import gather_object
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from avste import distributed
 from avste.data.loading import Loaded
-from avste.data.mixing import generator
 from avste.errors import InputError, Stopped
+from avste.runtime import distributed
+from avste.runtime.seeds import generator
 from avste.training.config import RunConfig
 from avste.training.feed import Feed
 from avste.training.run import Run

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from avste.data.manifest import Clip
-from avste.data.mixing import generator
 from avste.data.reader import Reader
 from avste.data.sampling import Sampler
 from avste.errors import InputError
+from avste.runtime.seeds import generator
 from avste.training.config import RunConfig
 
 log = logging.getLogger(__name__)

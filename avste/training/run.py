@@ -10,18 +10,12 @@ from typing import Any
 import torch
 from filelock import FileLock, Timeout
 
-from avste.checks import differences
 from avste.errors import InputError
-from avste.files import (
-    PARTIAL_PREFIX,
-    check_version,
-    digest,
-    holds_files,
-    read_json,
-    replacing,
-    write_text,
-)
+from avste.io.atomic import PARTIAL_PREFIX, replacing, write_text
+from avste.io.jobs import digest, holds_files
+from avste.io.text import check_version, read_json
 from avste.model.checkpoint import RUN_CHECKPOINT
+from avste.options.checks import differences
 from avste.training.config import OPERATIONAL, RunConfig
 
 VERSION = 1

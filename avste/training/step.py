@@ -14,7 +14,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from avste.errors import InputError
-from avste.hardware import DTYPES, fastest_precision
+from avste.runtime.hardware import DTYPES, fastest_precision
 from avste.training.config import TrainerConfig
 
 

@@ -21,10 +21,10 @@ import torch
 import avste
 from avste.data.manifest import read_manifest
 from avste.demo.corpus import write_corpus
-from avste.hardware import tune_process
 from avste.media.audio import read_audio, write_audio
 from avste.media.video import Mouths, read_mouths, write_mouths
 from avste.rates import FPS, SAMPLE_RATE, SAMPLES_PER_TOKEN
+from avste.runtime.hardware import tune_process
 from benchmarks import measure
 from benchmarks.dialogue import write_random_moshi
 

@@ -12,13 +12,13 @@ from typing import Any
 
 import torch
 
-from avste import distributed
 from avste.cli.settings import settings
 from avste.codec.cache import Cache, fill
 from avste.codec.mimi import load_mimi
 from avste.data.manifest import read_manifest, write_manifest
-from avste.hardware import tune_process
 from avste.rates import SAMPLE_RATE
+from avste.runtime import distributed
+from avste.runtime.hardware import tune_process
 from avste.training.config import TrainConfig
 from avste.training.enhancer import enhancer_feed
 from avste.training.feed import Feed

@@ -11,8 +11,8 @@ from safetensors.torch import save_file
 
 from avste.dialogue.interface import converse
 from avste.dialogue.moshi import Moshi, check_installed
-from avste.hardware import pick_device, tune_process
 from avste.rates import CODEBOOKS, VOCABULARY
+from avste.runtime.hardware import pick_device, tune_process
 from benchmarks import measure
 
 DIALOGUES, STEPS = 8, 25

@@ -13,8 +13,8 @@ from avste.duplex import checkpoint
 from avste.duplex.agent import Agent
 from avste.duplex.config import SPEECH_CODEBOOKS, DuplexTrainConfig
 from avste.duplex.model import Memory, user_features
-from avste.hardware import has_int8, pick_device, tune_process
 from avste.rates import CODEBOOKS, MIMI_SAMPLES_PER_TOKEN, VOCABULARY
+from avste.runtime.hardware import has_int8, pick_device, tune_process
 from avste.streaming import State
 from benchmarks import measure
 

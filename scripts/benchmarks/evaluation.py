@@ -9,12 +9,12 @@ import avste
 from avste.cli.settings import settings
 from avste.data.mixing import Mixer
 from avste.data.reader import Reader
-from avste.dialogue.ears import Ears
+from avste.dialogue.user_encoder import UserEncoder
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.evaluate import evaluate
 from avste.evaluation.results import MIMI, MODEL
-from avste.hardware import tune_process
 from avste.rates import SAMPLE_RATE
+from avste.runtime.hardware import tune_process
 from benchmarks import measure
 
 CLIPS = 10
@@ -47,12 +47,12 @@ def run(arguments: Namespace) -> dict[str, Any]:
 def _loop(config: EvalConfig, ids: list[str], right: dict[str, int]) -> None:
     """Each mixture alone: Mimi on the clean clip, Mimi on the mixture, and the enhancer."""
     enhancer, reader = avste.load(config.checkpoint), Reader(config.data.memory_mb)
-    mixer, ears = Mixer(config.noise, config.split, reader), Ears(enhancer.mimi)
+    mixer, user_encoder = Mixer(config.noise, config.split, reader), UserEncoder(enhancer.mimi)
     clips = [clip for clip in reader.manifest(config.data.manifest(config.split)) if clip.id in ids]
     for condition in mixer.open_grid(config.conditions):
         for clip in clips:
             audio, target, *_ = mixer.mix(clip, condition=condition)
             restored = enhancer.enhance(audio, SAMPLE_RATE, *reader.mouths(clip, len(audio)))
-            clean = ears.hear(target)[0]
-            right[MIMI] += int((ears.hear(audio)[0] == clean).sum())
+            clean = user_encoder.hear(target)[0]
+            right[MIMI] += int((user_encoder.hear(audio)[0] == clean).sum())
             right[MODEL] += int((restored[0] == clean).sum())

@@ -7,8 +7,8 @@ import torch
 from transformers import MimiModel
 
 from avste.codec.mimi import REPOSITORY, REVISION, load_mimi
-from avste.hardware import pick_device, tune_process
 from avste.rates import CODEBOOKS, MIMI_SAMPLE_RATE
+from avste.runtime.hardware import pick_device, tune_process
 from benchmarks import measure
 
 

@@ -10,8 +10,7 @@ import numpy as np
 import torch
 
 from avste.cli.settings import settings
-from avste.enhancer import Enhancer
-from avste.hardware import has_int8, pick_device
+from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
 from avste.model.frozen import freeze
 from avste.model.inputs import Heard, Inputs
@@ -26,6 +25,7 @@ from avste.rates import (
     SAMPLES_PER_TOKEN,
     TOKEN_MS,
 )
+from avste.runtime.hardware import has_int8, pick_device
 from avste.streaming import State
 from avste.training.config import TrainConfig
 from benchmarks import measure

@@ -8,12 +8,10 @@ import numpy as np
 import torch
 from torch.utils.flop_counter import FlopCounterMode
 
-from avste import distributed
 from avste.cli.settings import settings
 from avste.codec.cache import Request
 from avste.codec.mimi import load_mimi
 from avste.data.sampling import Sampler
-from avste.hardware import fastest_precision, pick_device, tune_process
 from avste.model.batch import Batch
 from avste.model.config import LATENT_OF
 from avste.model.network import Network
@@ -26,6 +24,8 @@ from avste.rates import (
     VOCABULARY,
     count_tokens,
 )
+from avste.runtime import distributed
+from avste.runtime.hardware import fastest_precision, pick_device, tune_process
 from avste.training.config import TrainConfig
 from avste.training.objective import EnhancerTrainer
 from benchmarks import measure

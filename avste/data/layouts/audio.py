@@ -6,7 +6,7 @@ from pathlib import Path
 
 from avste.data.layouts.common import Job, split_of
 from avste.data.prepare import Kept, Task
-from avste.files import read_text
+from avste.io.text import read_text
 from avste.media.audio import AUDIO_SUFFIXES
 
 LIBRISPEECH_NAME = re.compile(r"(\d+)-\d+-\d{4}")

@@ -12,7 +12,7 @@ from avste.data.layouts import parquet
 from avste.data.layouts.common import Job
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
-from avste.files import read_json, read_table
+from avste.io.text import read_json, read_table
 from avste.media.audio import AUDIO_SUFFIXES, read_audio
 
 SPEECH = "/m/09x0r"

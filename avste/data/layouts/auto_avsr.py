@@ -9,7 +9,7 @@ from avste.data.layouts.common import Job
 from avste.data.layouts.lrs3 import assign_splits
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError
-from avste.files import read_table
+from avste.io.text import read_table
 
 
 def tasks(job: Job) -> list[Task]:

@@ -10,7 +10,7 @@ from avste.data.layouts.common import Job
 from avste.data.manifest import Word, timed_word
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError
-from avste.files import read_columns, read_table, read_text
+from avste.io.text import read_columns, read_table, read_text
 
 LIST_FOLDERS = (".", "433h_data", "30h_data")
 WORD_COLUMNS = ("id", "start", "end", "word")

@@ -9,7 +9,7 @@ from avste.data.layouts.common import Job, divide
 from avste.data.manifest import Word, timed_word
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
-from avste.files import read_text
+from avste.io.text import read_text
 
 TICKS_PER_S = 25_000
 SILENCES = ("sil", "sp")

@@ -9,7 +9,7 @@ from avste.data.layouts.turns import cut_at_pauses, with_margins
 from avste.data.manifest import Word, timed_word
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
-from avste.files import read_text
+from avste.io.text import read_text
 
 PARTS = ("pretrain", "trainval", "test")
 VALID_CLIPS = 1200  # as many as AV-HuBERT holds out of trainval

@@ -12,7 +12,7 @@ from avste.data.layouts.turns import cut_at_pauses, with_margins
 from avste.data.manifest import Word
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
-from avste.files import read_json
+from avste.io.text import read_json
 
 MIN_S, MAX_S = 3.0, 10.0
 PAUSE_S, MARGIN_S = 1.0, 0.2

@@ -8,7 +8,6 @@ from pathlib import Path
 from avste.data.config import SPLITS
 from avste.data.layouts.common import Job, divide, split_of
 from avste.data.manifest import Clip, read_manifest
-from avste.data.mixing import generator
 from avste.data.prepare import Kept, Summary, Task, prepare
 from avste.duplex.data import recorded
 from avste.duplex.data.config import DialogueDataConfig
@@ -18,6 +17,7 @@ from avste.duplex.data.speech import phrases, voice_files
 from avste.duplex.data.synthetic import write_dialogue, write_reply
 from avste.errors import InputError
 from avste.media.audio import AUDIO_SUFFIXES
+from avste.runtime.seeds import generator
 
 SCRIPTED = {"train": 360, "valid": 16, "test": 96}  # dialogues, unless told otherwise
 

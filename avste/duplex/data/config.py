@@ -2,9 +2,9 @@
 
 from dataclasses import dataclass, field
 
-from avste.checks import at_least, one_of
 from avste.data.config import SPLITS
 from avste.errors import InputError
+from avste.options.checks import at_least, one_of
 
 TIMINGS = ("natural", "fixed", "impatient")
 

@@ -7,7 +7,7 @@ from avste.data.config import SPLITS
 from avste.data.layouts.common import by_hash, divide
 from avste.data.manifest import AGENT, USER
 from avste.errors import InputError
-from avste.files import read_json_lines
+from avste.io.text import read_json_lines
 
 Conversation = list[tuple[str, str]]  # what the user says and the agent answers, in order
 

@@ -14,7 +14,7 @@ from avste.duplex.data.conversations import role_of
 from avste.duplex.data.speech import spread_words
 from avste.duplex.data.synthetic import agent_turn, shifted
 from avste.errors import InputError, UnusableClip
-from avste.files import read_columns
+from avste.io.text import read_columns
 from avste.media.audio import audio_seconds, check_seconds, read_channels, write_audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE, TOKEN_S

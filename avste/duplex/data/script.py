@@ -4,8 +4,8 @@ Each split has questions of its own. The openers and the sixteen answers are sha
 """
 
 from avste.data.config import SPLITS
-from avste.data.mixing import generator
 from avste.duplex.data.conversations import Conversation
+from avste.runtime.seeds import generator
 
 # For each place: when it is open, and how to get there.
 ANSWERS = {

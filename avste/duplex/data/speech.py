@@ -8,15 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from avste import hub
-from avste.checks import require
 from avste.codec.cache import cache_folder
 from avste.data.manifest import Word
 from avste.errors import InputError, UnusableClip
-from avste.files import digest, read_json
+from avste.io import hub
+from avste.io.jobs import digest
+from avste.io.text import read_json
 from avste.media.audio import Audio, decode_audio, write_audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE
+from avste.runtime.extras import require
 
 REPOSITORY = "rhasspy/piper-voices"
 PEAK, AUDIBLE = 0.5, 0.01

@@ -9,7 +9,6 @@ import numpy as np
 
 from avste.data.layouts.common import Job
 from avste.data.manifest import AGENT, USER, Clip, Turn, Word
-from avste.data.mixing import generator
 from avste.data.prepare import Kept
 from avste.data.reader import Reader
 from avste.duplex.data.config import DialogueDataConfig
@@ -20,6 +19,7 @@ from avste.media.audio import Audio, write_audio
 from avste.media.resample import resample
 from avste.media.video import Mouths
 from avste.rates import FPS, MIMI_SAMPLE_RATE, SAMPLE_RATE, SAMPLES_PER_FRAME, TOKEN_S
+from avste.runtime.seeds import generator
 
 # After the last reply. In a test, the model's own may come later or last longer.
 TAIL_S = {"train": 1.0, "valid": 3.0, "test": 3.0}

@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from avste.checks import at_least, one_of
 from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.dialogue.personaplex import PersonaPlex
 from avste.errors import InputError
 from avste.evaluation.dialogue.judge import JudgeConfig
+from avste.options.checks import at_least, one_of
 
 STAGES = ("mix", "generate", "transcribe", "score")
 

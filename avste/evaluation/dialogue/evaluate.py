@@ -7,7 +7,6 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from avste import distributed
 from avste.data.reader import Reader
 from avste.dialogue.moshi import check_installed
 from avste.errors import InputError
@@ -18,9 +17,10 @@ from avste.evaluation.dialogue.parakeet import transcribe_samples
 from avste.evaluation.dialogue.prompts import Prompt, choose_clips, write_prompts
 from avste.evaluation.dialogue.turns import score_sample
 from avste.evaluation.results import Results, input_digests
-from avste.files import claim_settings, digest
+from avste.io.jobs import claim_settings, digest
 from avste.model.checkpoint import locate
 from avste.rates import TOKEN_MS
+from avste.runtime import distributed
 
 log = logging.getLogger(__name__)
 

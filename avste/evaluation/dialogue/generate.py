@@ -11,16 +11,15 @@ from tqdm import tqdm
 
 import avste
 from avste.codec.mimi import load_mimi
-from avste.data.mixing import generator
 from avste.data.reader import Reader
-from avste.dialogue.ears import Ears
 from avste.dialogue.interface import Reply, converse
 from avste.dialogue.moshi import Moshi
-from avste.enhancer import Enhancer
+from avste.dialogue.user_encoder import UserEncoder
 from avste.errors import InputError
 from avste.evaluation.dialogue.config import DialogueConfig
 from avste.evaluation.dialogue.prompts import Prompt
-from avste.files import write_text
+from avste.io.atomic import write_text
+from avste.live.enhancer import Enhancer
 from avste.media.audio import Audio, decode_audio, read_audio, write_audio
 from avste.media.resample import resample
 from avste.media.video import Mouths
@@ -31,6 +30,7 @@ from avste.rates import (
     SAMPLES_PER_TOKEN,
     count_tokens,
 )
+from avste.runtime.seeds import generator
 
 MAX_MISMATCH_S = 0.2  # between a mixture and a waveform enhancer's output for it
 
@@ -77,11 +77,11 @@ class Generator:
     def delay_tokens(self, system: str) -> int:
         """Steps by which the enhancer holds tokens back. The authors splice them in at once."""
         live = system == "avste" and self.config.protocol == "ours"
-        return Ears(self.mimi, self.enhancer).delay_tokens if live else 0
+        return UserEncoder(self.mimi, self.enhancer).delay_tokens if live else 0
 
     def codes(self, system: str, prompt: Prompt, audio: Audio) -> Tensor:
         """What the dialogue model hears at each step, `[8, steps]`, of the padded `audio`."""
-        lead, plain = self.config.lead_in_tokens, Ears(self.mimi)
+        lead, plain = self.config.lead_in_tokens, UserEncoder(self.mimi)
         if system != "avste":
             return plain.hear(audio)
         mixture = self._mixture(prompt)
@@ -93,7 +93,7 @@ class Generator:
             return codes
         before = (lead * FRAMES_PER_TOKEN, 0)  # the lead-in has no picture
         mouths = Mouths(np.pad(frames, (before, (0, 0), (0, 0))), np.pad(present, before))
-        return Ears(self.mimi, self.enhancer).hear(audio, mouths)
+        return UserEncoder(self.mimi, self.enhancer).hear(audio, mouths)
 
     def _mixture(self, prompt: Prompt) -> Audio:
         return read_audio(Path(self.config.output, "mixtures", prompt.file_name))

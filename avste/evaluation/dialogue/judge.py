@@ -13,9 +13,10 @@ from urllib.parse import urlsplit
 
 from tqdm import tqdm
 
-from avste.checks import at_least
 from avste.errors import InputError
-from avste.files import read_json, read_text, write_text
+from avste.io.atomic import write_text
+from avste.io.text import read_json, read_text
+from avste.options.checks import at_least
 
 SLOTS = ("user_text", "response_text")
 PROMPT = """\

@@ -11,7 +11,8 @@ from tqdm import tqdm
 from avste.data.manifest import Word
 from avste.evaluation.dialogue.turns import utterances
 from avste.evaluation.pretrained import load_pretrained
-from avste.files import read_json, write_text
+from avste.io.atomic import write_text
+from avste.io.text import read_json
 from avste.media.audio import Audio, read_audio
 from avste.rates import SAMPLE_RATE
 

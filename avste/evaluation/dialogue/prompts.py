@@ -12,7 +12,7 @@ from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.errors import InputError, UnusableClip
 from avste.evaluation.dialogue.config import DialogueConfig
-from avste.files import read_text
+from avste.io.text import read_text
 from avste.media.audio import write_audio
 from avste.rates import SAMPLE_RATE
 

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 from avste.data.manifest import Word
 from avste.errors import InputError
-from avste.files import read_json
+from avste.io.text import read_json
 
 MIN_SECONDS = 1.0
 MIN_WORDS = {"paper": 3, "fdb": 4}

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass, field
 
-from avste.checks import at_least
 from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.errors import InputError
 from avste.evaluation.dialogue.judge import JudgeConfig
+from avste.options.checks import at_least
 
 
 @dataclass(kw_only=True)

@@ -10,25 +10,26 @@ from accelerate.utils import gather_object
 from tqdm import tqdm
 
 import avste
-from avste import distributed
-from avste.checks import require
 from avste.codec.voice import load_voice
 from avste.data.layouts.common import media_path
 from avste.data.manifest import USER, Clip, Turn, require_dialogues
-from avste.data.mixing import Condition, Mixer, generator
+from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
-from avste.dialogue.ears import Ears
 from avste.dialogue.interface import DialogueModel
+from avste.dialogue.user_encoder import UserEncoder
 from avste.evaluation.dialogue.judge import Judge
 from avste.evaluation.duplex import turns
 from avste.evaluation.duplex.config import OPERATIONAL, DuplexEvalConfig
 from avste.evaluation.duplex.content import Listener
 from avste.evaluation.duplex.session import Session
 from avste.evaluation.results import Results, finished, input_digests
-from avste.files import digest
+from avste.io.jobs import digest
 from avste.media.audio import Audio, write_audio
 from avste.model.checkpoint import locate
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
+from avste.runtime import distributed
+from avste.runtime.extras import require
+from avste.runtime.seeds import generator
 
 PLAIN, ENHANCED = "plain", "enhanced"
 
@@ -65,13 +66,13 @@ def evaluate_duplex(config: DuplexEvalConfig) -> Results:
     about = {
         "name": config.name or path.stem,
         **inputs,
-        "systems": list(scorer.ears),
+        "systems": list(scorer.user_encoder),
         "skipped": {},
     }
     results = Results(folder, about, rows)
     if accelerator.is_main_process:
         if judge:
-            _judge(judge, [row[system] for row in rows for system in scorer.ears])
+            _judge(judge, [row[system] for row in rows for system in scorer.user_encoder])
         results.write()
     accelerator.wait_for_everyone()
     return results
@@ -83,9 +84,11 @@ class Scorer:
     ) -> None:
         self.config, self.mixer, self.examples = config, mixer, examples
         self.decoder = load_voice(locate(config.voice) if config.voice else None, device)
-        self.ears = {PLAIN: Ears(self.decoder)}
+        self.user_encoder = {PLAIN: UserEncoder(self.decoder)}
         if config.enhancer:
-            self.ears[ENHANCED] = Ears(self.decoder, avste.load(config.enhancer, device))
+            self.user_encoder[ENHANCED] = UserEncoder(
+                self.decoder, avste.load(config.enhancer, device)
+            )
         self.model, self.listener = _load_model(config, device), None
         if config.whisper:
             from avste.evaluation.whisper import Whisper
@@ -98,11 +101,13 @@ class Scorer:
         rows: list[dict[str, Any]] = [{"id": clip.id, **condition._asdict()} for clip in clips]
         mixtures = [self.mixer.mix(clip, condition=condition).audio for clip in clips]
         seed = int(generator("duplex", self.config.seed, clips[0].id).integers(2**31))
-        for system, ears in self.ears.items():
+        for system, user_encoder in self.user_encoder.items():
             heard = []
             for clip, audio in zip(clips, mixtures, strict=True):
-                mouths = self.mixer.reader.mouths(clip, len(audio)) if ears.enhancer else None
-                heard.append(ears.hear(audio, mouths, recurs=True))
+                mouths = (
+                    self.mixer.reader.mouths(clip, len(audio)) if user_encoder.enhancer else None
+                )
+                heard.append(user_encoder.hear(audio, mouths, recurs=True))
             session = Session(self.model, self.decoder, heard, seed)
             # With nothing else in the room, silence is what the model heard anyway.
             scores = self._turns(clips, session, disturbed=condition.snr_db is not None)

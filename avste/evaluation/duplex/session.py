@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from avste.codec.mimi import Mimi
-from avste.dialogue.ears import Ears
 from avste.dialogue.interface import DialogueModel, Reply, converse
+from avste.dialogue.user_encoder import UserEncoder
 from avste.evaluation.duplex.turns import (
     BRIDGE_S,
     DEADLINE_S,
@@ -44,7 +44,7 @@ class Session:
 
         The batch and the seed are the same, so a model that samples retraces its steps till then.
         """
-        quiet = Ears(self.decoder).silence(_step(MIN_LEFT_S + DEADLINE_S))
+        quiet = UserEncoder(self.decoder).silence(_step(MIN_LEFT_S + DEADLINE_S))
         answers: list[list[bool]] = [[] for _ in questions]
         for turn in range(max(map(len, questions))):
             asked = {row: own[turn] for row, own in enumerate(questions) if turn < len(own)}

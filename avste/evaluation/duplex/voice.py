@@ -10,16 +10,16 @@ from tqdm import tqdm
 from avste.codec.voice import load_voice
 from avste.data.manifest import read_manifest
 from avste.data.mixing import Condition
-from avste.dialogue.ears import Ears
+from avste.dialogue.user_encoder import UserEncoder
 from avste.duplex.config import VoiceConfig
 from avste.duplex.voice import mel_distance, read_speech
 from avste.evaluation.results import Results, finished
 from avste.evaluation.wer import word_errors
 from avste.evaluation.whisper import Whisper
-from avste.files import digest
-from avste.hardware import pick_device
+from avste.io.jobs import digest
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
+from avste.runtime.hardware import pick_device
 from avste.training.config import OPERATIONAL
 
 STOCK, PERSONALISED = "stock", "personalised"
@@ -40,10 +40,14 @@ def compare_voices(config: VoiceConfig, checkpoint: Path) -> Results:
     device = pick_device(config.device)
     decoders = {STOCK: load_voice(None, device), PERSONALISED: load_voice(checkpoint, device)}
     whisper = Whisper(config.whisper, decoders[STOCK]) if config.whisper else None
-    normalise, ears, rows = whisper and whisper.normaliser(), Ears(decoders[STOCK]), []
+    normalise, user_encoder, rows = (
+        whisper and whisper.normaliser(),
+        UserEncoder(decoders[STOCK]),
+        [],
+    )
     for clip in tqdm(read_manifest(manifest), unit="clip", disable=None):
         target, row = read_speech(clip), dict[str, Any](id=clip.id, **Condition()._asdict())
-        codes = ears.encode(target, True, MIMI_SAMPLE_RATE)[None, : config.codebooks]
+        codes = user_encoder.encode(target, True, MIMI_SAMPLE_RATE)[None, : config.codebooks]
         for name, decoder in decoders.items():
             audio = decoder.decode(codes)[0, : len(target)].cpu()
             row[name] = {

@@ -11,7 +11,8 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from avste.errors import InputError
-from avste.files import check_version, parse_json, replacing
+from avste.io.atomic import replacing
+from avste.io.text import check_version, parse_json
 
 VERSION = 1
 ENHANCER, DUPLEX, VOICE = "avste", "avste_duplex", "avste_voice"  # keys in a file's metadata

@@ -3,8 +3,8 @@
 import torch
 from accelerate import Accelerator, DistributedDataParallelKwargs
 
-from avste.checks import one_of
-from avste.hardware import pick_device
+from avste.options.checks import one_of
+from avste.runtime.hardware import pick_device
 
 
 def start(device: str) -> Accelerator:

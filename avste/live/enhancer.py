@@ -5,8 +5,8 @@ from pathlib import Path
 import torch
 from torch import Tensor
 
-from avste.arrays import Array
 from avste.codec.mimi import load_mimi
+from avste.live.arrays import Array
 from avste.live.camera import CameraStream
 from avste.live.engine import Engine, Enhanced
 from avste.live.streams import VIDEO_WAIT_MS, Stream, StreamBatch

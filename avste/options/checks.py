@@ -1,6 +1,5 @@
 """Checks on option values, with messages that name the option."""
 
-import importlib.util
 from collections.abc import Collection
 from typing import Any
 
@@ -26,11 +25,6 @@ def counts(minimum: int, maximum: int, section: str, **options: object) -> None:
             raise InputError(
                 f"{section}{option} is {value}; it must be from {minimum} to {maximum}"
             )
-
-
-def require(module: str, extra: str, purpose: str) -> None:
-    if not importlib.util.find_spec(module):
-        raise InputError(f'{purpose} needs {module}: pip install ".[{extra}]" in the avste folder')
 
 
 def differences(before: dict[str, Any], now: dict[str, Any], ignored: Collection[str]) -> list[str]:

@@ -8,14 +8,14 @@ from torch import Tensor
 
 from avste.codec.cache import Cache, fill
 from avste.codec.mimi import Mimi
-from avste.enhancer import Enhancer
 from avste.errors import InputError
+from avste.live.enhancer import Enhancer
 from avste.media.audio import Audio
 from avste.media.video import Mouths
 from avste.rates import SAMPLE_RATE, SAMPLES_PER_TOKEN, TOKEN_MS
 
 
-class Ears:
+class UserEncoder:
     def __init__(self, mimi: Mimi, enhancer: Enhancer | None = None) -> None:
         self.mimi, self.enhancer, self.cache = mimi, enhancer, Cache.of(mimi)
 

@@ -10,10 +10,10 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
-from avste.enhancer import Enhancer
 from avste.errors import InputError
-from avste.files import replacing
+from avste.io.atomic import replacing
 from avste.live.engine import Enhanced
+from avste.live.enhancer import Enhancer
 from avste.media.audio import AUDIO_SUFFIXES, audio_blocks, audio_seconds, audio_writer
 from avste.media.mouths import find_mouths
 from avste.media.video import Mouths

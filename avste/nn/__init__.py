@@ -1,0 +1,1 @@
+"""Layers that Mimi, the enhancer and the duplex model share."""
