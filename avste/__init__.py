@@ -30,10 +30,9 @@ def load(
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.live.enhancer import Enhancer
     from avste.model.checkpoint import load as load_network
-    from avste.model.frozen import freeze
     from avste.runtime.hardware import pick_device
 
     network = load_network(checkpoint)
     if lookahead_ms is not None:
         network.limit_lookahead(lookahead_ms)
-    return Enhancer(freeze(network.to(pick_device(device)), precision), restore_acoustic)
+    return Enhancer(network.to(pick_device(device)).for_inference(precision), restore_acoustic)

@@ -16,5 +16,9 @@ class UnusableClip(InputError):
         return ": ".join(self.args)
 
 
+class FinishedByOtherCode(InputError):
+    """A folder holds the finished work of the same settings, but of code that has since changed."""
+
+
 class Stopped(Exception):
     """A signal ended a job, after its progress was saved."""

@@ -1,4 +1,4 @@
-"""The pieces that Mimi and the model share to run on a stream.
+"""The state of a stream, which Mimi and the model share.
 
 Sequences are `[batch, time, ...]`. Each module takes a `State`, consumes any number of steps and
 returns those of its outputs that are now final. A whole clip is a stream with one, final, piece,
@@ -18,8 +18,8 @@ from torch import Tensor
 class State:
     """What the modules of a stream remember between pieces, each under a key of its own.
 
-    A memory is a tensor with a row for each stream, or an int that all rows share. None counts
-    absolute time in an int, so streams of any age can be merged into one batch.
+    An entry is a tensor with a row for each stream, or an int that all rows share. No int may
+    hold an absolute position, so that streams of different ages can share a batch.
     """
 
     final: bool = False  # no input follows this piece
@@ -27,7 +27,7 @@ class State:
 
     @property
     def layout(self) -> Hashable:
-        """Equal for states that `merge` can join."""
+        """The shapes and ints of all entries. `merge` can join states whose layouts are equal."""
         items = self.memory.items()
         return frozenset((k, v.shape[1:] if isinstance(v, Tensor) else v) for k, v in items)
 
@@ -49,18 +49,18 @@ class State:
             yield piece, State(self.final and index == len(pieces), self.memory)
 
     def first(self, key: Hashable) -> bool:
-        """True once."""
+        """Whether this is the first call with `key`."""
         new = key not in self.memory
         self.memory[key] = 0
         return new
 
     def extend(self, key: Hashable, x: Tensor) -> Tensor:
-        """`x`, after whatever was left under `key`."""
+        """The steps that wait under `key`, followed by `x`."""
         held = self.memory.get(key)
         return x if held is None or not held.shape[1] else torch.cat([held, x], dim=1)
 
     def take(self, key: Hashable, x: Tensor, steps: int) -> Tensor:
-        """Queue `x` and return the oldest `steps` steps: a residual waits for its branch."""
+        """Queue `x` and return the oldest `steps` steps, to delay a residual like its branch."""
         x = self.extend(key, x)
         self.memory[key] = x[:, steps:]
         return x[:, :steps]

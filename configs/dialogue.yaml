@@ -2,7 +2,7 @@ defaults:
   - common
   - conditions
   - data: lrs3
-  - noise: ${data}
+  - noise: ${config_or:noise,${data},own}
   - judge
   - _self_
   - override hydra/job_logging: none
@@ -32,3 +32,4 @@ until: score  # or mix, generate, transcribe
 examples: 3
 batch_size: 8
 device: auto
+accept_other_code: false  # true keeps finished results although the code has changed since

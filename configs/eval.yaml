@@ -2,7 +2,7 @@ defaults:
   - common
   - conditions
   - data: lrs3
-  - noise: ${data}
+  - noise: ${config_or:noise,${data},own}
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
@@ -12,12 +12,14 @@ name: null  # of the model in tables
 lookahead_ms: null  # the longest that the model was trained for
 restore_acoustic: true
 precision: fp32
-video: intact  # or missing, lost, frozen, covered, blurred, shifted, other
+video: intact  # or an augmentation: missing, lost, frozen, covered, blurred, shifted, other
+metrics: null  # the command's own; or a list of those that `avste parts` shows
 split: test
 clips: null  # only this many, spread evenly
 protocol: ours  # or authors
 whisper: null  # openai/whisper-large-v3, or under the authors' protocol openai/whisper-base.en
 examples: 1  # clips kept for the report
 device: auto
+accept_other_code: false  # true keeps finished results although the code has changed since
 batch_frames: 2000
 workers: null

@@ -2,7 +2,7 @@ defaults:
   - common
   - conditions
   - data: lrs3
-  - noise: ${data}
+  - noise: ${config_or:noise,${data},own}
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none

@@ -1,12 +1,14 @@
 defaults:
   - common
   - _self_
-  - model: avste
   - size: large
-  - fusion: ${model}
+  - fusion: none  # these four are the default model's; another model's file can override them
+  - loss: avste
+  - variety: avste
+  - variety/features: avste
+  - model: avste
   - data: lrs3
-  - noise: ${data}
-  - variety: ${model}
+  - noise: ${config_or:noise,${data},own}  # the one named like the data, if there is one
   - trainer: paper
   - experiment: null
   - override hydra/job_logging: none
@@ -14,3 +16,4 @@ defaults:
 
 init: null  # a checkpoint to start from: ours, the authors' or AV-HuBERT's
 device: auto
+accept_other_code: false  # true keeps a finished run although the code has changed since

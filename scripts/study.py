@@ -26,7 +26,7 @@ from avste.model.checkpoint import locate
 from avste.model.network import Network
 from avste.rates import FPS
 from avste.training.config import TrainConfig
-from avste.training.run import Run
+from avste.training.enhancer import enhancer_run
 
 RUN_NAME = "${fusion.name}-${model.modalities}-${model.lookahead_scope}${model.lookahead_frames}"
 
@@ -178,8 +178,8 @@ class Study:
         _avste(*arguments, logs, *launcher, "-m")
 
     def _plan_training(self, config: TrainConfig) -> None:
-        run, options = Run(config), config.trainer
-        run.check()
+        run, options = enhancer_run(config), config.trainer
+        finished = run.finished()
         if config.init and Path(config.init) not in self.planned:
             locate(config.init)
         self.planned.add(run.folder)
@@ -195,7 +195,7 @@ class Study:
             parameters = sum(p.numel() for p in Network(config.model).parameters())
         hours = sum(frames) / FPS / 3600 * steps / per_epoch
         size = f"{parameters / 1e6:.1f}M parameters, {steps} steps, {hours:.1f} hours of audio"
-        print(f"train {run.folder}: {size}{' (finished)' if run.finished() else ''}")
+        print(f"train {run.folder}: {size}{' (finished)' if finished else ''}")
 
     def _plan_evaluation(self, kind: str, config: EvalConfig | DialogueConfig, models: int) -> None:
         clips = len(self._check(config.data.manifest(config.split)))

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 from fractions import Fraction
 from pathlib import Path
@@ -9,13 +10,18 @@ import torch
 from hypothesis import strategies as st
 
 from avste.cli import main
-from avste.model.config import FusionConfig, ModelConfig, Size
-from avste.model.inputs import Heard, Inputs
+from avste.cli.settings import settings
+from avste.model.config import ModelConfig, Size
+from avste.model.inputs import Inputs, MimiOutput
 from avste.model.network import Network
+from avste.options.registry import PartConfig
 from avste.rates import count_frames, count_tokens
 from avste.streaming import State
+from avste.training.config import TrainConfig
+from avste.training.losses import Targets
 
 ROOT = Path(__file__).resolve().parents[1]
+STORED = ROOT / "tests/stored/0.1.0"  # files that this release wrote
 SHARED = ROOT.parent / "shared"
 FRACTIONS = st.integers(0, 1000).map(lambda thousandths: thousandths / 1000)
 
@@ -45,8 +51,10 @@ TINY_TRAINING = [
 PAPER = ModelConfig(size=TINY, lookahead_frames=2, layerdrop=0.0)
 AVSTE = replace(
     PAPER,
-    name="avste",
-    fusion=FusionConfig(name="none"),
+    head=PartConfig(name="restoring"),
+    mimi_input=True,
+    readout_delay_frames=0,
+    fusion=PartConfig(name="none"),
     logits="distance",
     lookahead_frames=3,
     lookahead_scope="readout",
@@ -56,16 +64,14 @@ AVSTE = replace(
 VARIANTS = {
     "avste": AVSTE,
     "avste_in_first_layer": replace(AVSTE, lookahead_scope="total"),
-    "avste_with_attention": replace(AVSTE, fusion=FusionConfig(name="soft")),
+    "avste_with_attention": replace(AVSTE, fusion=PartConfig(name="soft")),
     "paper": PAPER,
     "paper_causal": replace(PAPER, lookahead_frames=0),
     "paper_total": replace(PAPER, lookahead_frames=3, lookahead_scope="total"),
     "paper_centred": replace(PAPER, centred=True),
     "paper_audio": replace(PAPER, modalities="audio"),
     "paper_video": replace(PAPER, modalities="video"),
-    **{
-        n: replace(PAPER, fusion=FusionConfig(name=n)) for n in ("none", "hard", "soft", "reversed")
-    },
+    **{n: replace(PAPER, fusion=PartConfig(name=n)) for n in ("none", "hard", "soft", "reversed")},
 }
 CODEBOOKS = torch.randn(8, 2048, 256, generator=torch.Generator().manual_seed(0)) * 0.3
 
@@ -92,8 +98,26 @@ def inputs(samples, seed=0, kind="distance"):
         0.1 * torch.randn(1, samples, generator=random),
         torch.randint(256, (1, frames, 96, 96), dtype=torch.uint8, generator=random),
         torch.rand(1, frames, generator=random) < 0.8,
-        Heard.of(codes, latent, CODEBOOKS, kind, State()),
+        MimiOutput.of(codes, latent, CODEBOOKS, kind, State()),
     )
+
+
+def targets(clip, other_voice=False):
+    """Clean codes of which every other token differs from Mimi's, with the last one as padding."""
+    random, codes = torch.Generator().manual_seed(1), clip.mimi.codes.clone()
+    codes[:, ::2] = torch.randint(2048, codes[:, ::2].shape, generator=random)
+    mask = torch.arange(codes.shape[1])[None] < codes.shape[1] - 1
+    latent = torch.randn(1, codes.shape[1], 256, generator=random)
+    return Targets(codes, mask, torch.tensor([other_voice]), CODEBOOKS, latent)
+
+
+def blocks(page, language):
+    """The code blocks of one language on a page of the docs."""
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
+
+
+def configure(*overrides):
+    return settings(TrainConfig, "train", ["output=run", *overrides])
 
 
 def avste(*arguments):

@@ -1,12 +1,14 @@
 import argparse
 import json
+import logging
 import os
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 import torch
-from helpers import AVSTE, PAPER, ROOT, inputs, network
+from helpers import AVSTE, PAPER, ROOT, TINY, inputs, network
 from omegaconf import OmegaConf
 from safetensors.torch import save_file
 
@@ -14,9 +16,11 @@ import avste
 from avste.errors import InputError
 from avste.io import hub
 from avste.model import checkpoint
-from avste.model.config import FusionConfig, ModelConfig, Size
+from avste.model.config import ModelConfig, Size
 from avste.model.fairseq import _unpickle
+from avste.model.initialise import initialise
 from avste.model.network import Network
+from avste.options.registry import PartConfig
 from avste.streaming import State
 
 
@@ -25,7 +29,7 @@ def test_a_checkpoint_describes_its_own_model(config, tmp_path):
     saved, clip = network(config), inputs(4000)
     checkpoint.save(saved, tmp_path / "a.safetensors")
     loaded = checkpoint.load(tmp_path / "a.safetensors")
-    assert loaded.config == config
+    assert loaded.config == saved.config
     assert torch.equal(loaded(clip).logits, saved(clip).logits)
 
 
@@ -43,8 +47,8 @@ def test_a_damaged_file_is_refused(content, tmp_path):
 
 
 def test_a_file_from_a_later_release_is_refused(tmp_path):
-    save_file({}, tmp_path / "a.safetensors", {"avste": json.dumps({"version": 2})})
-    with pytest.raises(InputError, match="format version 2"):
+    save_file({}, tmp_path / "a.safetensors", {"avste": json.dumps({"version": 99})})
+    with pytest.raises(InputError, match="format version 99"):
         avste.load(tmp_path / "a.safetensors")
 
 
@@ -58,7 +62,7 @@ def test_a_pickle_with_a_damaged_class_name_is_refused(tmp_path):
 
 def test_a_fusion_that_is_no_name_is_refused(tmp_path):
     model = network(PAPER)
-    model.config = replace(PAPER, fusion=FusionConfig(name=[]))
+    model.config = replace(PAPER, fusion=PartConfig(name=[]))
     checkpoint.save(model, tmp_path / "a.safetensors")
     with pytest.raises(InputError, match="no fusion is registered"):
         avste.load(tmp_path / "a.safetensors")
@@ -96,13 +100,39 @@ def test_hub_names(name, wanted, monkeypatch):
     assert checkpoint.locate(name) == wanted
 
 
-def test_another_fusion_or_model_starts_from_the_encoder(tmp_path):
-    source = network(PAPER)
-    checkpoint.save(source, tmp_path / "a.safetensors")
-    for config in (replace(PAPER, fusion=FusionConfig(name="hard")), AVSTE):
-        target = network(config, seed=1)
-        checkpoint.initialise(target, tmp_path / "a.safetensors")
-        torch.testing.assert_close(target.encoder.state_dict(), source.encoder.state_dict())
+@pytest.mark.parametrize(
+    ("source", "target", "new", "left_over"),
+    [
+        (AVSTE, replace(AVSTE, dropout=0.3, any_lookahead=False), "none", "none"),
+        (AVSTE, replace(AVSTE, without=["face_check"]), "none", "head.face_check"),
+        (AVSTE, replace(AVSTE, modalities="audio"), "none", "head.face_check"),
+        (replace(AVSTE, mimi_input=False), AVSTE, "mimi_projection", "none"),
+        (AVSTE, replace(AVSTE, size=replace(TINY, layers=3)), "encoder.layers.2", "none"),
+        (
+            PAPER,
+            replace(PAPER, fusion=PartConfig(name="hard")),
+            "none",
+            "fusion.gate_hidden, fusion.gate_out, fusion.prior_weight",
+        ),
+        (
+            PAPER,
+            AVSTE,
+            "downsample.weight, head, mimi_projection",
+            "downsample.weight, fusion, head",
+        ),
+    ],
+)
+def test_init_loads_all_that_fits_and_lists_the_rest(
+    source, target, new, left_over, caplog, monkeypatch
+):
+    monkeypatch.setattr(logging.getLogger("avste"), "propagate", True)
+    caplog.set_level(logging.INFO, "avste")
+    saved, model = network(source), network(target, seed=1)
+    checkpoint.save(saved, Path("a.safetensors"))
+    fresh = initialise(model, "a.safetensors")
+    assert f"New: {new}. Left over: {left_over}." in caplog.text
+    for name, tensor in model.state_dict().items():
+        assert name in fresh or torch.equal(tensor, saved.state_dict()[name])
 
 
 class TestFairseqFiles:
@@ -129,17 +159,17 @@ class TestFairseqFiles:
             pretrained | {"model": pretrained["model"] | {"odd.weight": torch.zeros(1)}}, "a.pt"
         )
         with pytest.raises(InputError, match=r"odd\.weight, which has no place"):
-            checkpoint.initialise(model, "a.pt")
+            initialise(model, "a.pt")
         del pretrained["model"]["encoder.pos_conv.0.bias"]
         torch.save(pretrained, "b.pt")
-        with pytest.raises(InputError, match=r"position\.bias is absent"):
-            checkpoint.initialise(model, "b.pt")
+        new = [name for name in initialise(model, "b.pt") if name.startswith("encoder.")]
+        assert new == ["encoder.position.bias"]
 
     def test_the_wrong_size_or_kind_gets_one_line(self, vectors):
         with torch.device("meta"):
             base = Network(ModelConfig(size=Size(layers=12, width=768, heads=12, ffn_width=3072)))
         with pytest.raises(InputError, match="3 layers of width 128, and the model has 12 layers"):
-            checkpoint.initialise(base, vectors["avhubert_tiny.pt"])
+            initialise(base, vectors["avhubert_tiny.pt"])
         with pytest.raises(InputError, match="encoder alone"):
             avste.load(vectors["avhubert_tiny.pt"])
 
@@ -152,12 +182,15 @@ class TestFairseqFiles:
         causal = replace(AVSTE if name == "avste" else PAPER, size=config.size)
         centred, causal = (Network(c).eval() for c in (config, causal))
         for model in (centred, causal):
-            checkpoint.initialise(model, path)
+            initialise(model, path)
 
         x = torch.randn(1, 100, 128)
         ends = [model.encoder.position(x, State(final=True))[:, -1] for model in (centred, causal)]
         torch.testing.assert_close(*ends, atol=1e-4, rtol=0)
-        mouth, present = inputs(6400).mouth[:, [0, 1, 2, 3, 4, 4, 4]], torch.ones(1, 7, dtype=bool)
+        mouth, present = (
+            inputs(6400).mouth[:, [0, 1, 2, 3, 4, 4, 4], :88, :88],
+            torch.ones(1, 7, dtype=bool),
+        )
         fifth = [
             m.encoder.video(mouth, present, State(final=True))[:, 4] for m in (centred, causal)
         ]

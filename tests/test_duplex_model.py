@@ -11,7 +11,7 @@ from safetensors.torch import load_file, save_file
 
 from avste.cli.settings import settings
 from avste.codec.voice import load_voice
-from avste.data.loading import Order
+from avste.data.loading import LoadRequest
 from avste.data.manifest import Turn, read_manifest
 from avste.dialogue.interface import converse
 from avste.duplex import checkpoint
@@ -116,7 +116,9 @@ def test_the_loss_is_three_to_one_and_ignores_padding(duplex_training):
         )
         torch.manual_seed(0)
         feed, trainer = build(config, distributed.start("cpu"), False)
-        batches = [batch for indices in orders for batch in feed.train[Order(indices)].batches]
+        batches = [
+            batch for indices in orders for batch in feed.train[LoadRequest(indices)].batches
+        ]
         return trainer.validate(batches).loss, len(batches)
 
     together, batches = score()

@@ -175,8 +175,8 @@ def test_the_report_needs_results_and_replaces_nothing_else(results):
     assert "holds no results" in refusal("report", ".", "--output", "report")
     Path("index.html").write_text("mine")
     assert "holds other files" in refusal("report", results.folder, "--output", ".")
-    Path("results.json").write_text(json.dumps({"version": 2}))
-    assert "format version 2" in refusal("report", ".", "--output", "report")
+    Path("results.json").write_text(json.dumps({"version": 99}))
+    assert "format version 99" in refusal("report", ".", "--output", "report")
 
 
 def test_a_markdown_cell_cannot_add_a_column():

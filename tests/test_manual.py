@@ -8,12 +8,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from helpers import ROOT, TINY_TRAINING, avste, write_video
+from helpers import ROOT, TINY_TRAINING, avste, blocks, write_video
 
 from avste.cli import duplex, jobs
 from avste.cli.arguments import build_parser
 from avste.cli.settings import start_job
-from avste.model.fusion import FUSIONS
 
 PAGES = [
     ROOT / "README.md",
@@ -37,14 +36,10 @@ LAYERS = [
 ]
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)
-
-
 def commands(page):
     """The arguments of each `avste` command on a page."""
     lines = "".join(blocks(page, "sh")).replace("\\\n", " ").splitlines()
-    found = (re.match(r"(?:avste|torchrun .* -m avste|python my_fusion.py) (.*)", x) for x in lines)
+    found = (re.match(r"(?:avste|torchrun .* -m avste|python my_\w+.py) (.*)", x) for x in lines)
     return [shlex.split(match[1], comments=True) for match in found if match]
 
 
@@ -108,16 +103,6 @@ def test_the_page_on_your_own_data_from_top_to_bottom(corpus):
             *smaller.get(command[0], ["conditions.snr_db=[0]", "conditions.sources=[noise]"]),
         )
     assert len(list(Path("results/tokens").glob("*/results.json"))) == 2
-
-
-def test_the_architecture_pages_fusion_trains(own):
-    (code,) = blocks("docs/architecture.md", "python")
-    exec(code, {"__name__": "my_fusion"})
-    try:
-        avste("train", *TINY_TRAINING, *own, "fusion.name=added", "trainer.steps=1", "output=run")
-    finally:
-        del FUSIONS["added"]
-    assert Path("run/best.safetensors").exists()
 
 
 def test_the_duplex_pages_steps_find_each_others_files(speaking, duplex_training, clip):

@@ -4,18 +4,16 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from helpers import avste, refusal
-from hypothesis import given
+from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from avste.data.config import DAMAGES, NoiseConfig, SourceConfig, VarietyConfig
-from avste.data.damage import damage
+from avste.data.config import NoiseConfig, SourceConfig
 from avste.data.manifest import Clip, read_manifest, write_manifest
-from avste.data.mixing import Condition, Mixer, add_noise, rms
+from avste.data.mixing import Condition, Mixer, rms
 from avste.data.reader import Reader
 from avste.data.sampling import Sampler
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import read_audio, write_audio
-from avste.media.video import Mouths
 
 
 def snr_db(audio, target):
@@ -34,22 +32,23 @@ def make(tmp_path):
 
 @pytest.fixture
 def mixer_of(tmp_path):
-    def build(pool, most=1, memory_mb=0, variety=None, seed=0):
+    def build(pool, most=1, memory_mb=0, seed=0):
         write_manifest(tmp_path / "pool.jsonl", pool)
         source = SourceConfig(share=0.4, train=str(tmp_path / "pool.jsonl"), max_clips=most)
         config = NoiseConfig(seed=seed, sources={"noise": source, "talkers": source})
-        mixer = Mixer(config, "train", Reader(memory_mb), variety)
+        mixer = Mixer(config, "train", Reader(memory_mb))
         mixer.open()
         return mixer
 
     return build
 
 
-@given(snr=st.integers(-20, 20), level=st.sampled_from([0.001, 0.1, 0.9]), seed=st.integers(0, 99))
-def test_the_snr_is_exact_and_nothing_clips(snr, level, seed):
-    clean, noise = np.random.default_rng(seed).uniform(-1, 1, (2, 999)).astype(np.float32)
-    mixed, gain = add_noise(level * clean, noise**3, snr)
-    assert snr_db(mixed, gain * level * clean) == pytest.approx(snr, abs=1e-3)
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(snr=st.integers(-20, 20), level=st.sampled_from([0.001, 0.1, 0.3]), seed=st.integers(0, 99))
+def test_the_snr_is_exact_and_nothing_clips(make, mixer_of, snr, level, seed):
+    mixer = mixer_of([make("hum")], seed=seed)
+    mixed, target, _, gain, _ = mixer.mix(make("target", level=level), 0, Condition("noise", snr))
+    assert snr_db(mixed, target) == pytest.approx(snr, abs=1e-3)
     assert np.abs(mixed).max() <= 1
     assert gain == 1 or np.abs(mixed).max() > 0.5
 
@@ -109,30 +108,6 @@ def test_a_source_of_silence_or_a_silent_target_is_named(make, mixer_of):
         mixer_of([make("silent", level=0)]).mix(make("target"), 0, Condition("noise", 0))
     with pytest.raises(UnusableClip, match="silent"):
         mixer_of([make("hum")]).mix(make("mute", level=0), 0, Condition("noise", 0))
-
-
-def test_variety_lowers_the_level_and_lets_noise_pause(make, mixer_of):
-    mixer = mixer_of(
-        [make("hum")], variety=VarietyConfig(quiet_share=1, mild_share=1, burst_share=1)
-    )
-    clip = make("target")
-    mixtures = [mixer.mix(clip, epoch, Condition("noise", 10)) for epoch in range(20)]
-    levels = {round(rms(m.target) / rms(read_audio(clip.audio)), 3) for m in mixtures}
-    assert levels == {0.5, 0.25, 0.125}
-    assert all(10 < m.condition.snr_db < 30 for m in mixtures)
-    assert 0.2 < np.mean([m.audio == m.target for m in mixtures]) < 0.8
-
-
-@pytest.mark.parametrize("kind", DAMAGES)
-@given(count=st.integers(1, 30), seed=st.integers(0, 9))
-def test_damage_changes_a_copy_and_keeps_its_length(kind, count, seed):
-    random = np.random.default_rng(seed)
-    frames, others = random.integers(256, size=(2, count, 96, 96), dtype=np.uint8)
-    mouths = Mouths(frames.copy(), np.ones(count, bool))
-    damaged = damage(kind, mouths, random, lambda: Mouths(others, np.ones(count, bool)))
-    assert np.array_equal(mouths.frames, frames)
-    assert (damaged.frames.shape, damaged.present.shape) == (frames.shape, (count,))
-    assert count < 6 or not (np.array_equal(damaged.frames, frames) and damaged.present.all())
 
 
 @given(frames=st.lists(st.integers(1, 50), min_size=1, max_size=40), start=st.integers(0, 30))

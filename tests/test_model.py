@@ -11,12 +11,15 @@ from hypothesis import strategies as st
 
 from avste.errors import InputError
 from avste.model.config import ModelConfig
-from avste.model.familiarity import Familiarity
-from avste.model.frozen import freeze
-from avste.model.inputs import Heard, Inputs, Targets
-from avste.model.kernels import Dropout, PReLU
+from avste.model.face_check import FaceCheck
+from avste.model.filterbank import Filterbank
+from avste.model.fusion import FUSIONS
+from avste.model.heads import HEADS
+from avste.model.inputs import Inputs, MimiOutput
 from avste.model.network import Network
-from avste.runtime.hardware import has_int8
+from avste.model.video import VIDEO_FRONT_ENDS
+from avste.nn.layers import Dropout, PReLU
+from avste.options.registry import PartConfig
 from avste.streaming import State
 
 PIECES = 4
@@ -26,8 +29,8 @@ def cut(tensor, fractions):
     return tensor.tensor_split([round(f * tensor.shape[1]) for f in sorted(fractions)], dim=1)
 
 
-def heard_parts(heard):
-    return heard.codes, heard.latent, heard.logits
+def mimi_parts(mimi):
+    return mimi.codes, mimi.latent, mimi.logits
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -41,10 +44,12 @@ def test_any_chunking_equals_the_whole_clip(variant, samples, cuts):
     """Audio, video and Mimi are each cut at their own places."""
     model, whole, state, parts = network(VARIANTS[variant]), inputs(samples), State(), []
     columns = [cut(whole.audio, cuts[0]), cut(whole.mouth, cuts[1]), cut(whole.present, cuts[1])]
-    columns += [cut(part, cuts[2]) for part in heard_parts(whole.heard)]
-    for index, (audio, mouth, present, *heard) in enumerate(zip(*columns, strict=True)):
+    columns += [cut(part, cuts[2]) for part in mimi_parts(whole.mimi)]
+    for index, (audio, mouth, present, *mimi) in enumerate(zip(*columns, strict=True)):
         state.final = index == PIECES
-        parts.append(model(Inputs(audio, mouth, present, Heard(*heard, CODEBOOKS)), state).logits)
+        parts.append(
+            model(Inputs(audio, mouth, present, MimiOutput(*mimi, CODEBOOKS)), state).logits
+        )
     expected = model(whole).logits
     assert expected.shape[1] == -(-samples // 1280)
     torch.testing.assert_close(torch.cat(parts, dim=1), expected, atol=2e-4, rtol=1e-4)
@@ -59,11 +64,11 @@ def test_a_clip_is_the_same_alone_and_padded_in_a_batch(variant, samples):
     def both(a, b):
         return torch.nn.utils.rnn.pad_sequence([a[0], b[0]], batch_first=True)
 
-    heard = Heard(*map(both, heard_parts(short.heard), heard_parts(long.heard)), CODEBOOKS)
+    mimi = MimiOutput(*map(both, mimi_parts(short.mimi), mimi_parts(long.mimi)), CODEBOOKS)
     media = map(
         both, (short.audio, short.mouth, short.present), (long.audio, long.mouth, long.present)
     )
-    batch = Inputs(*media, heard, torch.tensor([samples, 12_000]))
+    batch = Inputs(*media, mimi, torch.tensor([samples, 12_000]))
     alone = model(short).logits
     torch.testing.assert_close(
         model(batch).logits[:1, : alone.shape[1]], alone, atol=2e-4, rtol=1e-4
@@ -92,21 +97,46 @@ def test_the_pixels_of_a_missing_frame_have_no_effect():
     assert torch.equal(model(blanked).logits, model(clip).logits)
 
 
-@pytest.mark.parametrize("variant", ["avste", "avste_in_first_layer", "paper", "paper_centred"])
-def test_the_computed_lookahead_is_the_true_reach(variant):
-    """By the gradient of token 3, which ends with frame 7."""
-    model, clip = network(VARIANTS[variant]), inputs(16_000)
+def later_inputs_replaced(clip, other, frames):
+    """`clip` for so many frames, with their 15 ms of filterbank window, and then `other`."""
+
+    def joined(a, b, steps):
+        return torch.cat([a[:, :steps], b[:, steps:]], dim=1)
+
+    pairs = zip(mimi_parts(clip.mimi), mimi_parts(other.mimi), strict=True)
+    mimi = MimiOutput(*(joined(a, b, frames // 2) for a, b in pairs), CODEBOOKS)
+    audio = joined(clip.audio, other.audio, 640 * frames + 240)
+    return Inputs(audio, joined(clip.mouth, other.mouth, frames), clip.present, mimi)
+
+
+@pytest.mark.parametrize("video", VIDEO_FRONT_ENDS)
+@pytest.mark.parametrize("fusion", FUSIONS)
+@pytest.mark.parametrize("head", HEADS)
+@pytest.mark.parametrize(
+    "base",
+    ["avste", "avste_in_first_layer", "paper", "paper_causal", "paper_total", "paper_centred"],
+)
+@torch.no_grad()
+def test_every_registered_variant_reports_its_true_lookahead(video, fusion, head, base):
+    """Token 3 ends with frame 7. It depends on the last frame that is reported, and on no later."""
+    parts = {"video": video, "fusion": fusion, "head": head}
+    model = network(replace(VARIANTS[base], **{k: PartConfig(name=v) for k, v in parts.items()}))
+    clip, other = inputs(16_000), inputs(16_000, seed=1)
     clip.present[:] = True
-    normalised = []
-    normalise = model.encoder.video._normalise
-    model.encoder.video._normalise = lambda mouth: normalised[0]
-    normalised.append(normalise(clip.mouth).requires_grad_())
-    outputs = model(clip)
-    outputs.parts.get("guess", outputs.logits)[0, 3, 0].backward()
-    last_frame = normalised[0].grad[0].abs().sum((1, 2)).nonzero().max().item()
-    own = model.encoder.future_frames(model.lookahead_frames)
-    assert last_frame - 7 == own + model.downsample.future_frames(model.lookahead_frames)
-    assert 40 * (last_frame - 7) + 15 + 12 <= model.lookahead_ms
+
+    def token(frames):
+        outputs = model(later_inputs_replaced(clip, other, frames))
+        return torch.cat([outputs.logits[0, 3], outputs.mimi_codes[0, 3]])
+
+    frames = 8 + int((model.lookahead_ms - 15 - 12) / 40)
+    assert torch.equal(token(frames), token(25))
+    assert not torch.equal(token(frames - 1), token(25))
+
+
+def test_reversed_attention_adds_its_lookahead_to_the_encoders():
+    config = replace(PAPER, size=replace(PAPER.size, layers=4), lookahead_frames=2)
+    assert network(replace(config, fusion=PartConfig(name="soft"))).lookahead_ms == 307
+    assert network(replace(config, fusion=PartConfig(name="reversed"))).lookahead_ms == 467
 
 
 def test_large_has_the_papers_size_and_looks_seconds_ahead():
@@ -137,40 +167,46 @@ def test_the_gates_decide_between_mimis_codes_and_the_models(keep):
     model.head.trust.bias.fill_(-50)
     outputs = model(clip)
     torch.testing.assert_close(outputs.logits.exp().sum(-1), torch.ones(1, 13))
-    same = model.head.codes(outputs, CODEBOOKS, acoustic=True) == clip.heard.codes
+    same = model.head.codes(outputs, CODEBOOKS, restore_acoustic=True) == clip.mimi.codes
     assert same[..., 0].tolist() == same[..., 1:].all(-1).tolist() == [[keep] * 13]
-    semantic_only = model.head.codes(outputs, CODEBOOKS, acoustic=False)
-    assert torch.equal(semantic_only[..., 1:], clip.heard.codes[..., 1:])
+    semantic_only = model.head.codes(outputs, CODEBOOKS, restore_acoustic=False)
+    assert torch.equal(semantic_only[..., 1:], clip.mimi.codes[..., 1:])
 
 
-@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 1e-3), ("bf16", 0.3), ("int8", 0.3)])
-@pytest.mark.parametrize("samples", [1280, 16_000])
 @torch.no_grad()
-def test_a_frozen_model_computes_the_same(precision, tolerance, samples):
-    if precision == "int8" and not has_int8(torch.device("cpu")):
-        pytest.skip("this CPU has no VNNI")
-    config = replace(PAPER, size=replace(PAPER.size, video_channels=32))  # with packed kernels
-    clip = inputs(samples)
-    frozen = freeze(network(config), precision)(clip).logits
-    torch.testing.assert_close(frozen, network(config)(clip).logits, atol=tolerance, rtol=0)
+def test_modality_dropout_hides_an_input_from_the_encoder():
+    model, clip, other, hidden = (
+        network(AVSTE),
+        inputs(5000),
+        inputs(5000, 1),
+        torch.tensor([False]),
+    )
+    for flag, name in (("keep_audio", "audio"), ("keep_mimi", "mimi")):
+        changed = replace(clip, **{name: getattr(other, name)})
+        assert not torch.equal(model(changed).features, model(clip).features)
+        first, second = (model(replace(x, **{flag: hidden})).features for x in (clip, changed))
+        assert torch.equal(first, second)
 
 
-def test_every_output_with_a_gradient_reaches_the_loss():
-    """Otherwise several processes would wait for a gradient that never comes."""
-    for config in (AVSTE, replace(AVSTE, without=["first_guess", "keep_gate"]), PAPER):
-        model, clip = network(config), inputs(4000)
-        outputs = model(clip)
-        loss = model.head.loss(
-            outputs, Targets(clip.heard.codes, torch.tensor([False]), CODEBOOKS), 0.0
-        ).sum()
-        tensors = [outputs.logits, outputs.gate, *outputs.parts.values()]
-        parameters = list(model.parameters())
-        options = {"retain_graph": True, "allow_unused": True}
-        reached, wanted = (
-            [g is not None for g in torch.autograd.grad(y, parameters, **options)]
-            for y in (loss, sum(x.sum() for x in tensors))
-        )
-        assert reached == wanted
+def test_without_dropout_the_forward_pass_draws_no_random_number():
+    model, clip = network(replace(AVSTE, dropout=0.0)).train(), inputs(5000)
+    results = [model(clip).logits for _ in range(8)]
+    assert all(torch.equal(results[0], result) for result in results)
+
+
+def test_the_filterbanks_of_a_chirp():
+    """The values of code that matched AV-HuBERT's own, which test_parity.py needs vectors for."""
+    time_s = torch.arange(3000, dtype=torch.float64) / 16000
+    chirp = 0.3 * torch.sin(2 * torch.pi * (200 + 15000 * time_s) * time_s).float()
+    expected = [
+        [-0.6006, -1.3983, -1.1237, -0.8811, -0.6655],
+        [-1.0769, -1.0790, -0.9204, -0.7071, -0.4323],
+        [-1.2354, -0.6635, -0.4597, -0.1597, 0.3077],
+        [-1.1293, -0.0477, 0.2131, 0.8185, 2.7216],
+        [0.6153, 1.1968, 1.3805, -0.9657, -0.9657],
+    ]
+    features = Filterbank()(chirp[None], None, State(final=True))[0, :, ::25]
+    torch.testing.assert_close(features, torch.tensor(expected), atol=1e-3, rtol=0)
 
 
 def test_our_prelu_is_torchs():
@@ -199,9 +235,9 @@ def test_models_and_the_step_import_without_hydra_or_media_libraries():
     assert subprocess.check_output([sys.executable, "-c", check], text=True).strip() == "[]"
 
 
-def test_a_face_is_strange_if_unlike_those_of_training_or_unseen():
+def test_a_face_is_unfamiliar_if_unlike_those_of_training_or_unseen():
     torch.manual_seed(0)
-    check, mixing = Familiarity(16), torch.randn(8, 16)
+    check, mixing = FaceCheck(16, 50, 1.3, 0.02, 1e-3), torch.randn(8, 16)
     for _ in range(400):
         check(3 + torch.randn(2, 20, 8) @ mixing, State(final=True))
     known = 3 + torch.randn(1, 199, 8) @ mixing

@@ -12,7 +12,8 @@ from avste.codec.logits import token_logits
 from avste.media.resample import resample
 from avste.model import checkpoint
 from avste.model.filterbank import Filterbank
-from avste.model.inputs import Heard, Inputs
+from avste.model.initialise import initialise
+from avste.model.inputs import Inputs, MimiOutput
 from avste.model.network import Network
 from avste.streaming import State
 
@@ -31,7 +32,12 @@ def as_inputs(io, frames=50, logits=None):
         torch.from_numpy(io["frames"])[None, :frames],
         torch.ones(1, frames, dtype=bool),
     )
-    return Inputs(audio, mouth, present, Heard(codes, None, logits, CODEBOOKS))
+    return Inputs(
+        audio,
+        mouth,
+        present,
+        MimiOutput(codes, torch.zeros(1, logits.shape[1], 256), logits, CODEBOOKS),
+    )
 
 
 def taps(**modules):
@@ -58,9 +64,9 @@ def test_filterbanks(vectors):
 def test_avhubert(vectors, modalities, key):
     io, path = vectors["avhubert_tiny_io"], vectors["avhubert_tiny.pt"]
     model = Network(replace(checkpoint.read(path)[0], modalities=modalities)).eval()
-    checkpoint.initialise(model, path)
+    initialise(model, path)
     encoder = model.encoder
-    seen = taps(trunk=encoder.video.trunk[-1], joined=encoder.join, positioned=encoder.position)
+    seen = taps(trunk=encoder.video.blocks[-1], joined=encoder.join, positioned=encoder.position)
     close(encoder(as_inputs(io), State(final=True), None)[0], io[key])
     if modalities == "both":
         close(seen["trunk"].mean((2, 3))[None], io["resnet_out"])

@@ -145,13 +145,13 @@ def test_a_checkpoint_that_is_cut_short_or_is_something_else(clip):
 
 
 def test_an_output_that_cannot_be_written(clip, own, trained, corpus):
-    Path("file").write_text("mine")
-    assert "cannot write" in refused(clip["wav"], "--output", "file/a.json")
+    Path("notes").write_text("mine")
+    assert "cannot write notes/a.json" in refused(clip["wav"], "--output", "notes/a.json")
     for command in (
-        ["prepare", "audio", corpus / "raw/noise", "file/out"],
-        ["mix", *own, "output=file/out"],
-        ["eval", "tokens", *own, f"checkpoint={trained}", "output=file/out"],
-        ["demo", "--output", "file"],
+        ["prepare", "audio", corpus / "raw/noise", "notes/out"],
+        ["mix", *own, "output=notes/out"],
+        ["eval", "tokens", *own, f"checkpoint={trained}", "output=notes/out"],
+        ["demo", "--output", "notes"],
     ):
-        assert "file" in refusal(*command)
-    assert Path("file").read_text() == "mine"
+        assert "notes is a file, not a folder" in refusal(*command)
+    assert Path("notes").read_text() == "mine"

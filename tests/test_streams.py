@@ -10,14 +10,13 @@ from hypothesis import strategies as st
 from avste.errors import InputError
 from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
-from avste.model.frozen import freeze
 
 NO_AUDIO, NOT_YET = np.zeros(0, np.float32), np.zeros((0, 96, 96), np.uint8)
 
 
 @pytest.fixture(scope="module")
 def enhancer():
-    return Enhancer(freeze(network(AVSTE)))
+    return Enhancer(network(AVSTE).for_inference())
 
 
 def recording(seconds, rate=16000, seed=0):
@@ -64,7 +63,7 @@ def test_past_both_windows_the_codes_agree_and_the_state_stops_growing(enhancer)
 
 
 @pytest.mark.parametrize(
-    "variant", ["avste", "avste_in_first_layer", "paper", "paper_causal", "paper_total"]
+    "variant", ["avste", "avste_in_first_layer", "paper", "paper_causal", "paper_total", "reversed"]
 )
 @pytest.mark.parametrize("rate", [8000, 44100])
 def test_tokens_are_out_within_the_lookahead_and_never_depend_on_more(variant, rate):

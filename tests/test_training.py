@@ -6,58 +6,57 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import TINY_TRAINING, avste, refusal
+from benchmarks.baseline import BaselineTrainer, baseline_network
+from helpers import TINY_TRAINING, avste, configure, refusal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import avste as package
-from avste.cli.settings import settings
 from avste.codec.cache import Cache
 from avste.data.config import VarietyConfig
-from avste.data.loading import Order
+from avste.data.examples import resolve_variety
+from avste.data.loading import LoadRequest
 from avste.data.manifest import read_manifest, write_manifest
 from avste.data.reader import Reader
 from avste.model import checkpoint
-from avste.model.fusion import FUSIONS, Fused, Fusion, register_fusion
 from avste.model.network import Network
 from avste.runtime import distributed
-from avste.training.config import TrainConfig, TrainerConfig
-from avste.training.enhancer import enhancer_feed
+from avste.training.config import TrainerConfig
+from avste.training.enhancer import enhancer_data, enhancer_run
+from avste.training.losses import Loss, TokenLoss
 from avste.training.objective import EnhancerTrainer
 from avste.training.plan import Plan
-from avste.training.run import Progress, Run
+from avste.training.run import Progress
 from avste.training.schedule import learning_rate
 from avste.training.step import Diverged
 
 EXACT = [
     "model.dropout=0",
-    "model.deaf_share=0",
-    "model.mimi_dropout=0",
     "model.any_lookahead=false",
     "trainer.precision=fp32",
     "trainer.clip_norm=1e9",
 ]
 
 
-def configure(*overrides):
-    return settings(TrainConfig, "train", ["output=run", *overrides])
-
-
 @pytest.fixture
 def build(own, mimi):
     """A trainer, and four clips of unequal length as its micro-batches."""
 
-    def build_trainer(*overrides):
+    def build_trainer(*overrides, baseline=False):
         config, accelerator = (
             configure(*TINY_TRAINING, *own, *EXACT, *overrides),
             distributed.start("cpu"),
         )
-        examples = enhancer_feed(config, Cache.of(mimi), accelerator).train
+        loss = Loss(config.loss, config.model)
+        examples = enhancer_data(config, Cache.of(mimi), accelerator, loss.clean_fields).train
         examples.clips = [
             replace(c, start_s=0, seconds=0.5 + 0.3 * n) for n, c in enumerate(examples.clips[:4])
         ]
         torch.manual_seed(0)
-        trainer = EnhancerTrainer(Network(config.model), mimi, config.trainer, accelerator)
-        return trainer, examples[Order([0, 1, 2, 3])].batches
+        network = (baseline_network if baseline else Network)(config.model)
+        trainer = (BaselineTrainer if baseline else EnhancerTrainer)(
+            network, loss, mimi, config.trainer, accelerator
+        )
+        return trainer, examples[LoadRequest([0, 1, 2, 3])].batches
 
     return build_trainer
 
@@ -69,41 +68,35 @@ def gradient(trainer, batches):
 
 @pytest.mark.parametrize("stage", [1, 2])
 def test_the_papers_config_holds_the_papers_values(stage):
-    config = configure(f"experiment=lrs3_stage{stage}")
+    config = enhancer_run(configure(f"experiment=lrs3_stage{stage}")).config
     model, trainer, noise = config.model, config.trainer, config.noise
     assert (model.size.layers, model.size.width, model.size.heads) == (24, 1024, 16)
-    assert (model.name, model.lookahead_frames, model.lookahead_scope) == ("paper", 4, "layer")
+    assert (model.head.name, model.lookahead_frames, model.lookahead_scope) == ("token", 4, "layer")
     assert (model.past_frames, model.dropout, model.layerdrop, model.logits) == (
         None,
         0.1,
         0.1,
         "cosine",
     )
-    assert vars(model.fusion) == {
-        "name": "gated",
-        "heads": 4,
-        "embed_width": 256,
-        "temperature": 1.0,
-        "options": {},
-    }
+    assert (model.fusion.name, vars(model.fusion.options)) == (
+        "gated",
+        {"heads": 4, "embed_width": 256, "temperature": 1.0, "gate_width": None},
+    )
+    assert config.loss.terms == {"token": TokenLoss.Options()}
     assert (trainer.beta1, trainer.beta2, trainer.clip_norm, trainer.weight_decay) == (
         0.9,
         0.98,
         5,
         0,
     )
-    assert (trainer.final_fraction, trainer.batch_frames, trainer.label_smoothing) == (
-        0.05,
-        4000,
-        0,
-    )
+    assert (trainer.final_fraction, trainer.batch_frames) == (0.05, 4000)
     schedule = (trainer.learning_rate, trainer.warmup_steps, trainer.decay_steps, trainer.epochs)
     assert schedule == {1: (1e-4, 4000, 35_000, 6), 2: (3e-5, 1000, 15_000, 3)}[stage]
     speech, most = {1: ("talkers", 1), 2: ("same_corpus", 4)}[stage]
     assert {k: v for k, v in noise.shares.items() if v} == {"clean": 0.2, "noise": 0.4, speech: 0.4}
     assert (noise.min_snr_db, noise.max_snr_db, noise.sources[speech].max_clips) == (-10, 10, most)
     assert config.init == {1: "checkpoints/large_vox_iter5.pt", 2: "runs/lrs3_stage1"}[stage]
-    assert config.variety == VarietyConfig()
+    assert config.variety == resolve_variety(VarietyConfig(video={"crop_flip": 1.0}))
 
 
 @pytest.mark.parametrize(
@@ -123,22 +116,25 @@ def test_accumulation_gives_the_gradient_of_one_batch(build, model):
     torch.testing.assert_close(gradient(*parts), gradient(*whole), atol=1e-5, rtol=1e-3)
 
 
-@pytest.mark.parametrize("switch", ["trainer.tuned=false", "trainer.recompute=true"])
-def test_the_switches_for_speed_and_memory_compute_the_same(build, switch):
-    (tuned, batches), (plain, _) = build("model=paper"), build("model=paper", switch)
+@pytest.mark.parametrize("other", ["baseline", "recompute"])
+def test_the_benchmarks_baseline_and_recomputing_compute_the_same(build, other):
+    tuned, batches = build("model=paper")
+    plain, _ = build(
+        "model=paper", f"trainer.recompute={other == 'recompute'}", baseline=other == "baseline"
+    )
     torch.testing.assert_close(
         gradient(tuned, batches), gradient(plain, batches), atol=1e-4, rtol=1e-3
     )
-    losses = [[t.step(batches, 1e-3).scores.loss for _ in range(3)] for t in (tuned, plain)]
+    losses = [[t.step(batches, 1e-3).averages.loss for _ in range(3)] for t in (tuned, plain)]
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_learns(build, precision):
     trainer, batches = build(f"trainer.precision={precision}", "model.modalities=audio")
-    losses = [trainer.step(batches, 3e-3).scores.loss for _ in range(12)]
+    losses = [trainer.step(batches, 3e-3).averages.loss for _ in range(12)]
     assert losses[0] == pytest.approx(
-        build("model.modalities=audio")[0].step(batches, 0).scores.loss, rel=0.02
+        build("model.modalities=audio")[0].step(batches, 0).averages.loss, rel=0.02
     )
     assert losses[-1] < 0.9 * losses[0]
 
@@ -156,32 +152,34 @@ def test_a_loss_that_is_not_finite_names_the_clip_and_changes_no_weight(build):
 def test_clean_input_equals_its_target(own, mimi, fixed):
     shares = [f"noise.sources.{name}.share=0" for name in ("noise", "talkers", "same_corpus")]
     config = configure(
-        *TINY_TRAINING, *own, *shares, "noise.clean_share=1", "variety.quiet_share=1"
+        *TINY_TRAINING, *own, *shares, "noise.clean_share=1", "variety.audio.quiet=1"
     )
     config.data.fixed_mixtures = None if fixed == "null" else 1
     (batch,) = (
-        enhancer_feed(config, Cache.of(mimi), distributed.start("cpu")).train[Order([0, 1])].batches
+        enhancer_data(config, Cache.of(mimi), distributed.start("cpu"))
+        .train[LoadRequest([0, 1])]
+        .batches
     )
     inputs, clean = batch.prepare(mimi, "distance", torch.bfloat16)
-    assert all(request.exact for request in batch.heard)
-    assert torch.equal(inputs.heard.codes, clean.codes)
+    assert all(request.exact for request in batch.noisy)
+    assert torch.equal(inputs.mimi.codes, clean.codes)
 
 
 def test_fresh_mixtures_differ_by_epoch_and_only_their_targets_are_stored(own, mimi, tmp_path):
     shares = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "data.fixed_mixtures=null"]
     config = configure(*TINY_TRAINING, *own, *shares)
-    examples = enhancer_feed(config, Cache(tmp_path), distributed.start("cpu")).train
-    first, second = (examples[Order([0], epoch)].batches[0] for epoch in (0, 1))
+    examples = enhancer_data(config, Cache(tmp_path), distributed.start("cpu")).train
+    first, second = (examples[LoadRequest([0], epoch)].batches[0] for epoch in (0, 1))
     assert not torch.equal(first.audio, second.audio)
     first.prepare(mimi, "distance", torch.bfloat16)
     assert len({path.name.split(".")[0] for path in tmp_path.rglob("*.npy")}) == 1
-    assert examples[Order([0], 0)].batches[0].clean[0].found
+    assert examples[LoadRequest([0], 0)].batches[0].clean[0].found
 
 
 def test_extra_speech_takes_its_share_in_turn(own):
     options = ["variety.speech_share=0.25", "data.fixed_mixtures=3", "trainer.batch_frames=500"]
     config = configure(*TINY_TRAINING, *own, *options, "trainer.steps=6")
-    plan = Plan(config, Reader(), config.variety.speech, config.variety.speech_share)
+    plan = Plan(config, Reader(), config.variety)
     extra = [{n for n in indices if not plan.train[n].video} for _, indices in plan.steps(0)]
     assert [len(epoch) for epoch in extra] == [2] * 6
     assert extra[:3] == extra[3:]
@@ -214,26 +212,26 @@ def test_a_changed_manifest_or_a_second_job_is_refused(corpus, own):
     clips = read_manifest(corpus / "data/own/train.jsonl")
     write_manifest(Path("train.jsonl"), clips)
     options = [*TINY_TRAINING, *own, "data.train=train.jsonl"]
-    with Run(configure(*options)).claim():
-        assert "another process is training" in refusal("train", *options, "output=run")
+    with enhancer_run(configure(*options)).claim(0):
+        assert "another process is working" in refusal("train", *options, "output=run")
     write_manifest(Path("train.jsonl"), clips[1:])
     assert "train.jsonl has changed" in refusal("train", *options, "output=run")
 
 
 def test_a_full_disk_leaves_the_last_checkpoints_whole(build):
-    (trainer, _), run = build(), Run(configure())
-    run.save(Progress(step=1), trainer.state_dict())
+    (trainer, _), run = build(), enhancer_run(configure())
+    run.save(Progress(step=1), trainer)
     checkpoint.save(trainer.network, run.best)
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
     try:
         with pytest.raises(OSError):
-            run.save(Progress(step=2), trainer.state_dict())
+            run.save(Progress(step=2), trainer)
         with pytest.raises(OSError):
             checkpoint.save(trainer.network, run.best)
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
-    assert run.load()[0].step == 1
+    assert run.restore(trainer).step == 1
     assert checkpoint.load(run.best).config == trainer.network.config
     assert sorted(path.name for path in run.folder.iterdir()) == ["best.safetensors", "state.pt"]
 
@@ -273,36 +271,6 @@ def test_a_fixed_set_trains_without_its_noise(own):
     assert Path("run/best.safetensors").exists()
 
 
-def test_a_fusion_from_outside_trains_on_a_frozen_encoder_saves_and_loads(trained, own, clip):
-    @register_fusion("added")
-    class Added(Fusion):
-        def __init__(self, config):
-            super().__init__(config)
-            self.embed = torch.nn.Linear(2048, config.size.width)
-            self.scale = config.fusion.options["scale"]
-
-        def forward(self, features, logits, tokens, state):
-            features, logits = state.align(self, features, logits)
-            return Fused(features + self.scale * self.embed(logits.softmax(-1)))
-
-    own_idea = [
-        "fusion.name=added",
-        "+fusion.options.scale=2",
-        f"init={trained}",
-        "trainer.freeze_encoder=true",
-    ]
-    avste("train", *TINY_TRAINING, *own, *own_idea, "output=run")
-    before, after = checkpoint.load(trained), checkpoint.load("run")
-    torch.testing.assert_close(
-        after.encoder.state_dict(), before.encoder.state_dict(), atol=0, rtol=0
-    )
-    assert not torch.equal(after.downsample.weight, before.downsample.weight)
-    assert package.load("run").enhance(clip["audio"], 16000, clip["mouth"]).shape == (8, 30)
-    del FUSIONS["added"]
-    with pytest.raises(package.InputError, match="no fusion is registered as 'added'"):
-        package.load("run")
-
-
 @pytest.mark.parametrize(
     ("override", "message"),
     [
@@ -312,6 +280,15 @@ def test_a_fusion_from_outside_trains_on_a_frozen_encoder_saves_and_loads(traine
         ("trainer.steps=0", "must be 1 or more"),
         ("model.modalities=lips", "choose from both, audio, video"),
         ("fusion=sfot", "choose from"),
+        ("model.head.name=tokn", "no head is registered as 'tokn'"),
+        (
+            "+model.head.options.size=1",
+            "the head restoring has no option size; it has restore_prob",
+        ),
+        ("loss.terms.acoustic.weight=-1", "the loss term acoustic, option weight: Input should be"),
+        ("+loss.terms.tokne=1", "no loss term is registered as 'tokne'"),
+        ("variety.video.lost=2", "the augmentation lost, option share: Input should be less"),
+        ("variety.video.lost=[1]", "the augmentation lost takes options by name"),
         ("noise.clean_share=0.5", "add up to 1.3"),
         ("seed=1", "no manifest at data/lrs3/train.jsonl"),
     ],

@@ -2,8 +2,11 @@
 
 import contextlib
 import logging
+import shutil
 from argparse import Namespace
+from collections.abc import Callable
 from pathlib import Path
+from typing import TypeVar
 
 import avste
 from avste.cli.settings import settings
@@ -14,6 +17,7 @@ from avste.data.layouts.common import Job
 from avste.data.manifest import read_manifest
 from avste.data.prepare import prepare
 from avste.demo.corpus import write_corpus
+from avste.errors import FinishedByOtherCode
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.evaluate import evaluate
 from avste.io.atomic import write_text
@@ -28,6 +32,8 @@ from avste.training.config import TrainConfig
 from avste.training.enhancer import train
 
 log = logging.getLogger(__name__)
+
+Result = TypeVar("Result")
 
 TITLE = "AV-STE demo on synthetic speech and a drawn mouth"
 NOTICE = "The speech, noise and mouths here are synthetic: the figures say nothing of real ones.\n"
@@ -55,11 +61,13 @@ def run(arguments: Namespace) -> None:
         write_mixtures(settings(MixConfig, "mix", [*grid, "output=data/mixed"]))
 
         log.info("3/5 Training; the first steps are slow, while Mimi encodes each mixture once")
-        best = train(settings(TrainConfig, "train", ["experiment=demo", "output=run"]))
+        training = settings(TrainConfig, "train", ["experiment=demo", "output=run"])
+        best = _by_this_code(lambda: train(training), "run", "results")
 
         log.info("4/5 Evaluating on sentences and noise that training never heard")
         options = ["data=own", TEST_SET, "checkpoint=run", "name=AV-STE", "output=results"]
-        results = evaluate("tokens", settings(EvalConfig, "eval", options))
+        evaluation = settings(EvalConfig, "eval", options)
+        results = _by_this_code(lambda: evaluate("tokens", evaluation), "results")
         write_report([results.folder], Path("report"), TITLE)
 
         log.info("5/5 Enhancing one clip")
@@ -73,3 +81,13 @@ def run(arguments: Namespace) -> None:
     print(f'Before: {folder / before} ("{clip.text}" in noise at 0 dB)')
     print(f"After:  {folder / after}")
     print(f"Report: {folder / 'report/index.html'}")
+
+
+def _by_this_code(job: Callable[[], Result], *outputs: str) -> Result:
+    """Run `job`. If other code has finished it, remove the demo's own `outputs` and run it anew."""
+    try:
+        return job()
+    except FinishedByOtherCode:
+        for output in outputs:
+            shutil.rmtree(output, ignore_errors=True)
+        return job()

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from hydra import compose, initialize_config_module
+from hydra.core.global_hydra import GlobalHydra
 from hydra.core.hydra_config import HydraConfig
-from hydra.errors import HydraException
+from hydra.errors import ConfigCompositionException, HydraException, MissingConfigException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
@@ -20,6 +21,15 @@ Settings = TypeVar("Settings")
 CONFIG_MODULE = "avste.configs"
 LINKED_GROUPS = ("size", "fusion")  # top-level for short overrides; the model refers to them
 MAX_NAME = 100
+
+
+def _config_or(group: str, name: str, otherwise: str) -> str:
+    """`name` if the config group has such a file, so that a new file needs no twin in `group`."""
+    known = GlobalHydra.instance().config_loader().get_group_options(group)
+    return name if name in known else otherwise
+
+
+OmegaConf.register_new_resolver("config_or", _config_or, replace=True)
 
 
 def settings(schema: type[Settings], config_name: str, overrides: Sequence[str]) -> Settings:
@@ -69,10 +79,14 @@ def config_errors() -> Iterator[None]:
         raise InputError(f"{error.full_key} must be given, as {error.full_key}=...") from None
     except OmegaConfBaseException as error:
         raise InputError(f"option {error.full_key}: {str(error).splitlines()[0]}") from None
+    except MissingConfigException as error:
+        choices = f"; choose from {', '.join(error.options)}" if error.options else ""
+        raise InputError(_first_line(error) + choices) from None
+    except ConfigCompositionException as error:
+        raise InputError(f"{_first_line(error)} `--cfg job` lists the options.") from None
     except HydraException as error:
-        first, *rest = str(error).split("Config search path")[0].strip().splitlines()
-        choices = [line.strip() for line in rest if line.startswith("\t")]
-        hint = f"; choose from {', '.join(choices)}" if choices else ""
-        if first.startswith("Could not override"):
-            hint = " There is no such option; `--cfg job` lists them."
-        raise InputError(first + hint) from None
+        raise InputError(_first_line(error)) from None
+
+
+def _first_line(error: Exception) -> str:
+    return str(error).strip().splitlines()[0]

@@ -4,7 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from avste.nn.attention import Reach, attend
+from avste.nn.attention import AttentionWindow, attend
 from avste.nn.conv import CausalConv
 from avste.streaming import State
 
@@ -86,8 +86,8 @@ class Layer(nn.Module):
         a, b = qkv[:, :, :2].chunk(2, dim=-1)
         rotated = torch.cat([a * cos - b * sin, b * cos + a * sin], dim=-1).to(qkv.dtype)
         queries, keys = rotated.unbind(2)
-        reach = Reach(past=WINDOW_FRAMES - 1)
-        x = x + self.out(attend(state, self, queries, keys, qkv[:, :, 2], reach), state)
+        window = AttentionWindow(past=WINDOW_FRAMES - 1)
+        x = x + self.out(attend(state, self, queries, keys, qkv[:, :, 2], window), state)
         return x + self.down(F.gelu(self.up(self.mlp_norm(x), state)), state)
 
 

@@ -22,10 +22,12 @@ from avste.codec.quantizer import acoustic_codes, acoustic_latent, nearest
 from avste.errors import InputError
 from avste.io import hub
 from avste.nn.conv import CausalConv
+from avste.nn.packing import pack
 from avste.rates import (
     CODEBOOKS,
     FRAMES_PER_TOKEN,
     LATENT_WIDTH,
+    MIMI_SAMPLE_RATE,
     MIMI_SAMPLES_PER_TOKEN,
     VOCABULARY,
 )
@@ -72,19 +74,22 @@ class Mimi(nn.Module):
 
     @functools.cached_property
     def fingerprint(self) -> str:
-        """A digest of the weights that codes depend on, for keys of cached results."""
+        """A digest for keys of cached results: of the encoder's weights, and of a chirp's codes.
+
+        Those change when an edit to the layers, which the model shares, changes what Mimi computes.
+        """
         digest = hashlib.sha1(usedforsecurity=False)
         for name, tensor in self.state_dict().items():
             if not name.startswith(DECODING_PARTS):
                 digest.update(tensor.cpu().numpy().ravel("K").data)
+        time_s = torch.arange(MIMI_SAMPLE_RATE, dtype=torch.float64) / MIMI_SAMPLE_RATE
+        chirp = 0.1 * torch.sin(2 * torch.pi * (100 + 1000 * time_s) * time_s).float()
+        digest.update(self.encode(chirp[None].to(self.device)).codes[0, :2].cpu().numpy().tobytes())
         return digest.hexdigest()
 
     def freeze(self) -> "Mimi":
-        """Make it fast on its present device. Its weights must not change after this."""
-        if self.device.type == "cpu" and torch.backends.mkldnn.is_available():
-            for module in self.modules():
-                if isinstance(module, CausalConv):
-                    module.pack()
+        """Prepare it for fast inference."""
+        pack(self, "fp32")
         return self.requires_grad_(False).eval()
 
     @torch.no_grad()

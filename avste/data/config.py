@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import dataclass, field
+from typing import Any
 
 from avste.errors import InputError
-from avste.options.checks import at_least, one_of
+from avste.options.checks import at_least
 
 CLEAN = "clean"
 SPLITS = ("train", "valid", "test")
 MAX_SNR_DB = 100
-DAMAGES = ("missing", "lost", "frozen", "covered", "blurred", "shifted", "other")
+SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 
 
 @dataclass(kw_only=True)
@@ -19,7 +20,7 @@ class DataConfig:
     train: str | None = None
     valid: str | None = None
     test: str | None = None
-    # With n, epoch e hears the mixtures of epoch e % n, and Mimi's work on them is cached.
+    # With n, epoch e repeats the mixtures of epoch e % n, and Mimi's work on them is cached.
     fixed_mixtures: int | None = None
     memory_mb: int = 0  # decoded clips that each process may keep; worth it for a small corpus
 
@@ -44,7 +45,7 @@ class SourceConfig:
     train: str | None = None
     valid: str | None = None  # by default the same as `train`
     test: str | None = None
-    min_clips: int = 1  # how many sound at once
+    min_clips: int = 1  # how many are mixed in at once
     max_clips: int = 1
 
     def __post_init__(self) -> None:
@@ -62,10 +63,12 @@ class NoiseConfig:
     clean_share: float = 0.2
     min_snr_db: float = -10.0
     max_snr_db: float = 10.0
+    silent_rms: float = SILENT_RMS
     sources: dict[str, SourceConfig] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         at_least(0, "noise.", clean_share=self.clean_share)
+        at_least(1e-12, "noise.", silent_rms=self.silent_rms)
         if not -MAX_SNR_DB <= self.min_snr_db <= self.max_snr_db <= MAX_SNR_DB:
             raise InputError(
                 f"noise.min_snr_db to .max_snr_db must rise, within {MAX_SNR_DB} dB of 0"
@@ -88,27 +91,22 @@ class NoiseConfig:
 
 @dataclass(kw_only=True)
 class VarietyConfig:
-    """What training adds to the paper's recipe, so that a model does no harm."""
+    """Data augmentation: what training adds to the corpus and its noise. See configs/variety/."""
 
     speech: str | None = None  # a manifest of audio alone, for voices that the corpus lacks
     speech_share: float = 0.0
-    stranger_share: float = 0.0  # of the corpus's clips, played faster or slower as another voice
-    quiet_share: float = 0.0  # 6, 12 or 18 dB down
-    mild_share: float = 0.0  # of noisy clips: up to 20 dB less noise than drawn
-    burst_share: float = 0.0  # of noisy clips: the noise starts or stops
-    # With fixed mixtures: the model's own ears get new noise, beside Mimi's cached codes.
+    speech_valid_share: float = 0.05  # of its recordings, which are kept for validation
     fresh_share: float = 0.0
-    video: dict[str, float] = field(default_factory=dict)  # a share for each of `DAMAGES`
+    # Registered augmentations by name, each with its share of the clips or with its options.
+    audio: dict[str, Any] = field(default_factory=dict)
+    video: dict[str, Any] = field(default_factory=dict)
+    features: dict[str, Any] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        for kind in self.video:
-            one_of("a key of variety.video", kind, DAMAGES)
         shares = {name: value for name, value in vars(self).items() if name.endswith("_share")}
-        at_least(0, "variety.", **shares, **self.video)
-        if max(*shares.values(), sum(self.video.values())) > 1 or self.speech_share == 1:
-            raise InputError(
-                "the shares under `variety` are fractions, and speech_share is below 1"
-            )
+        at_least(0, "variety.", **shares)
+        if self.fresh_share > 1 or max(self.speech_share, self.speech_valid_share) >= 1:
+            raise InputError("the shares under `variety` are fractions, and speech's are below 1")
         if self.speech_share and not self.speech:
             raise InputError("variety.speech_share needs a manifest in variety.speech")
 

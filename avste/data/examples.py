@@ -1,109 +1,119 @@
-"""The enhancer's batches: mixtures, mouths, and what to ask of Mimi."""
+"""The enhancer's examples: a clip, mixed with its noise and augmented."""
 
-from collections.abc import Container
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from collections.abc import Container, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
-import torch
 
-from avste.codec.cache import Cache
-from avste.data.damage import damage
-from avste.data.loading import Loader, Order
+from avste.data.augmentation import AUGMENTATIONS, Example
+from avste.data.config import VarietyConfig
 from avste.data.manifest import Clip
-from avste.data.mixing import MAX_DRAWS, Mixer, Mixture
+from avste.data.mixing import Condition, Mixer, add_up
 from avste.media.audio import Audio
 from avste.media.video import Mouths
-from avste.model.batch import Batch
-from avste.model.config import LATENT_OF, ModelConfig
-from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, VIEW_PIXELS, count_frames
+from avste.rates import count_frames
 from avste.runtime.seeds import generator
 
-
-class Example(NamedTuple):
-    clip: Clip
-    mixture: Mixture  # what Mimi hears, and the target
-    audio: Audio  # what the filterbank hears
-    mouths: Mouths | None
+SECTIONS = ("audio", "video", "features")  # of `VarietyConfig`, in the order in which they apply
 
 
-@dataclass(kw_only=True)
-class Examples(Loader):
-    mixer: Mixer
-    cache: Cache
-    model: ModelConfig
-    fixed_mixtures: int | None = 1  # None: each epoch has its own, which are not worth caching
-    augment: bool = False
-    target_fields: tuple[str, ...] = ("codes",)  # of Mimi's work on the clean audio
-    strangers: Container[str] = ()  # ids of clips whose voices are not the corpus's
-    damages: dict[str, float] = field(default_factory=dict)  # the share of clips for each kind
+def resolve_variety(config: VarietyConfig) -> VarietyConfig:
+    """The same config, with each augmentation's options checked and their defaults filled in."""
+    sections: Any = {name: AUGMENTATIONS.resolve_all(vars(config)[name]) for name in SECTIONS}
+    return replace(config, **sections)
 
-    def example(self, clip: Clip, order: Order) -> Example:
-        epoch = order.epoch % self.fixed_mixtures if self.fixed_mixtures else order.epoch
-        mixture = self.mixer.mix(clip, epoch, order.condition)
-        audio = self._sound(clip, mixture, order, epoch)
-        return Example(clip, mixture, audio, self._view(clip, mixture, order.epoch))
 
-    def mouths(self, clip: Clip, samples: int, epoch: int) -> Mouths:
-        """The clip's video, damaged as drawn for this epoch."""
-        reader, random = self.mixer.reader, generator("damage", self.mixer.seed, clip.id, epoch)
+def for_validation(config: VarietyConfig) -> VarietyConfig:
+    """The same config, without the augmentations that are for training alone."""
+    sections: Any = {
+        section: {k: v for k, v in vars(config)[section].items() if AUGMENTATIONS[k].in_validation}
+        for section in SECTIONS
+    }
+    return replace(config, **sections)
 
-        def other() -> Mouths:
-            drawn = (
-                self.clips[index] for index in random.integers(len(self.clips), size=MAX_DRAWS)
-            )
-            lender = next((c for c in drawn if c.video not in (None, clip.video)), None)
-            return reader.mouths(lender, samples) if lender else Mouths.collect([]).fit(frames)
 
-        frames, draw = count_frames(samples), random.random()
-        for kind, share in self.damages.items():
-            if (draw := draw - share) < 0:
-                return damage(kind, reader.mouths(clip, samples), random, other)
-        return reader.mouths(clip, samples)
+def variety_parts(config: VarietyConfig) -> list[type]:
+    return [AUGMENTATIONS[name] for section in SECTIONS for name in vars(config)[section]]
 
-    def _sound(self, clip: Clip, mixture: Mixture, order: Order, fixed_epoch: int) -> Audio:
-        """A fixed mixture is soon learned by heart. Only Mimi is too slow for new noise."""
-        draw = generator("fresh", self.mixer.seed, clip.id, order.epoch).random()
-        if order.epoch == fixed_epoch or draw >= self.mixer.variety.fresh_share:
-            return mixture.audio
-        fresh = self.mixer.mix(clip, fixed_epoch, order.condition, order.epoch)
-        return fresh.audio * np.float32(mixture.gain / fresh.gain)
 
-    def _view(self, clip: Clip, mixture: Mixture, epoch: int) -> Mouths | None:
-        """The centre of each frame or, in training, one random shift and mirroring per clip."""
-        if self.model.modalities == "audio":
-            return None
-        frames, present = self.mouths(clip, len(mixture.audio), epoch)
-        if mixture.speed != 1:  # as the audio was: played at that speed, then mirrored at its end
-            played = np.arange(0, len(frames), mixture.speed).astype(int)[: len(frames)]
-            played = np.pad(played, (0, len(frames) - len(played)), mode="symmetric")
-            frames, present = frames[played], present[played]
-        slack = MOUTH_PIXELS - VIEW_PIXELS
-        top = left = slack // 2
-        if self.augment:
-            random = generator("view", self.mixer.seed, clip.id, epoch)
-            top, left = map(int, random.integers(slack, size=2, endpoint=True))
-            frames = frames[:, :, ::-1] if random.random() < 0.5 else frames
-        return Mouths(frames[:, top : top + VIEW_PIXELS, left : left + VIEW_PIXELS], present)
+class MixedExample(NamedTuple):
+    """Audio is `[samples]` at 16 kHz."""
 
-    def collate(self, examples: list[Example]) -> Batch:
-        samples = [len(example.audio) for example in examples]
-        shape = (len(examples), count_frames(max(samples)))
-        audio = np.zeros((len(examples), max(samples)), np.float32)
-        mouth = np.zeros((*shape, VIEW_PIXELS, VIEW_PIXELS), np.uint8)
-        present = np.zeros(shape, bool)
-        heard, clean, fields = [], [], ("codes", LATENT_OF[self.model.logits])
-        for row, (clip, mixture, sound, mouths) in enumerate(examples):
-            audio[row, : samples[row]] = sound
-            if mouths is not None:
-                mouth[row, : len(mouths.frames)] = mouths.frames
-                present[row, : len(mouths.frames)] = mouths.present
-            recurs = bool(self.fixed_mixtures or clip.condition)
-            heard.append(self.cache.request(mixture.audio, SAMPLE_RATE, fields, recurs))
-            # Clean input must equal its target, and what is stored must be exact.
-            heard[-1].exact = recurs or mixture.condition.snr_db is None
-            clean.append(self.cache.request(mixture.target, SAMPLE_RATE, self.target_fields, True))
-        ids = [example.clip.id for example in examples]
-        strangers = [e.mixture.speed != 1 or e.clip.id in self.strangers for e in examples]
-        audio_t, mouth_t, present_t = map(torch.from_numpy, (audio, mouth, present))
-        return Batch(ids, samples, strangers, audio_t, mouth_t, present_t, heard, clean)
+    example: Example
+    mixture: Audio  # what Mimi encodes
+    target: Audio  # the speech, at the level that it has in `mixture`
+    encoder_audio: Audio  # `mixture`, unless `variety.fresh_share` has drawn other noise
+
+
+class Examples:
+    """An example is a function of the noise's seed, the clip's id and the epoch."""
+
+    def __init__(
+        self,
+        clips: Sequence[Clip],
+        mixer: Mixer,
+        variety: VarietyConfig,
+        fixed_mixtures: int | None = 1,  # None: each epoch has its own
+        with_video: bool = True,
+        other_voices: Container[str] = (),  # ids of clips whose voices are not the corpus's
+    ) -> None:
+        self.mixer, self.variety, self.fixed_mixtures = mixer, variety, fixed_mixtures
+        self.with_video, self.other_voices = with_video, other_voices
+        self.augmentations = {
+            section: {
+                name: AUGMENTATIONS[name](options, clips, mixer.reader)
+                for name, options in vars(resolve_variety(variety))[section].items()
+            }
+            for section in SECTIONS
+        }
+
+    def make(self, clip: Clip, epoch: int = 0, condition: Condition | None = None) -> MixedExample:
+        """Mix under `condition`, or under one drawn for this epoch."""
+        if clip.condition is not None:  # a mixture on disk stays as it is
+            audio, target, *_ = self.mixer.mix(clip)
+            example = self._example(clip, target, audio - target)
+            self._augment_picture(example, epoch)
+            return MixedExample(example, audio, target, audio)
+
+        audio_epoch = epoch % self.fixed_mixtures if self.fixed_mixtures else epoch
+        example = self._with_noise(clip, condition, audio_epoch, audio_epoch)
+        self._augment_picture(example, epoch)
+        audio, gain = add_up(example.speech, example.noise)
+        encoder_audio = audio
+        # Fixed mixtures are soon learned by heart, and only Mimi is too slow for new noise.
+        draw = generator("fresh", self.mixer.seed, clip.id, epoch).random()
+        if epoch != audio_epoch and example.noise is not None and draw < self.variety.fresh_share:
+            fresh = self._with_noise(clip, condition, audio_epoch, epoch)
+            encoder_audio, fresh_gain = add_up(fresh.speech, fresh.noise)
+            encoder_audio = encoder_audio * np.float32(gain / fresh_gain)
+        return MixedExample(example, audio, example.speech * np.float32(gain), encoder_audio)
+
+    def _with_noise(
+        self, clip: Clip, condition: Condition | None, epoch: int, noise_epoch: int
+    ) -> Example:
+        speech = self.mixer.reader.audio(clip)
+        condition = condition or self.mixer.draw_condition(clip, epoch)
+        noise, _ = self.mixer.noise(clip, speech, condition, noise_epoch)
+        example = self._example(clip, speech, noise)
+        self._augment("audio", example, epoch)
+        return example
+
+    def _example(self, clip: Clip, speech: Audio, noise: Audio | None) -> Example:
+        if self.with_video:
+            mouths = self.mixer.reader.mouths(clip, len(speech))
+        else:
+            mouths = Mouths.collect([]).fit(count_frames(len(speech)))
+        return Example(clip, speech, noise, mouths, other_voice=clip.id in self.other_voices)
+
+    def _augment_picture(self, example: Example, epoch: int) -> None:
+        """What does not change Mimi's input is drawn anew in every epoch."""
+        for section in ("video", "features") if self.with_video else ("features",):
+            self._augment(section, example, epoch)
+
+    def _augment(self, section: str, example: Example, epoch: int) -> None:
+        for name, augmentation in self.augmentations[section].items():
+            # Each has its own generator, so turning one off leaves the others' draws as they were.
+            random = generator("augmentation", name, self.mixer.seed, example.clip.id, epoch)
+            if random.random() < augmentation.options.share:
+                augmentation.apply(example, random)

@@ -18,7 +18,7 @@ from avste.errors import InputError, UnusableClip
 WORKER_GRACE_S = 30
 
 
-class Order(NamedTuple):
+class LoadRequest(NamedTuple):
     """Clips to load together."""
 
     indices: list[int]
@@ -27,49 +27,51 @@ class Order(NamedTuple):
 
 
 @dataclass
-class Loaded:
-    order: Order
+class LoadResult:
+    request: LoadRequest
     batches: list[Any] = field(default_factory=list)
     skipped: dict[str, UnusableClip] = field(default_factory=dict)  # by clip id
     failure: InputError | None = None  # carried over, since a worker would bury it in a traceback
 
-    def pin_memory(self) -> "Loaded":
+    def pin_memory(self) -> "LoadResult":
         self.batches = [b.pin_memory() if hasattr(b, "pin_memory") else b for b in self.batches]
         return self
 
 
 @dataclass(kw_only=True)
-class Loader(Dataset[Loaded], ABC):
+class BatchLoader(Dataset[LoadResult], ABC):
     clips: Sequence[Clip]
-    batch_frames: int  # an order that is larger comes back as several batches
+    batch_frames: int  # a request that is larger comes back as several batches
 
     @abstractmethod
-    def example(self, clip: Clip, order: Order) -> Any:
+    def example(self, clip: Clip, request: LoadRequest) -> Any:
         """Read one clip, or raise `UnusableClip`."""
 
     @abstractmethod
     def collate(self, examples: list[Any]) -> Any:
         """One batch, with the `ids` of its clips and its count of `tokens`."""
 
-    def __getitem__(self, order: Order) -> Loaded:
-        loaded, examples, frames = Loaded(order), [], []
-        for clip in (self.clips[index] for index in order.indices):
+    def __getitem__(self, request: LoadRequest) -> LoadResult:
+        loaded, examples, frames = LoadResult(request), [], []
+        for clip in (self.clips[index] for index in request.indices):
             try:
-                examples.append(self.example(clip, order))
+                examples.append(self.example(clip, request))
                 frames.append(clip.frames)
             except UnusableClip as error:
                 loaded.skipped[clip.id] = error
             except InputError as error:
-                return Loaded(order, failure=error)
+                return LoadResult(request, failure=error)
         for group in batches_by_length(frames, self.batch_frames):
             loaded.batches.append(self.collate([examples[index] for index in group]))
         return loaded
 
-    def load(self, orders: Iterable[Order], workers: int, pin: bool = False) -> Generator[Loaded]:
+    def load(
+        self, requests: Iterable[LoadRequest], workers: int, pin: bool = False
+    ) -> Generator[LoadResult]:
         loader = DataLoader(
             self,
             batch_size=None,
-            sampler=orders,
+            sampler=requests,
             num_workers=workers,
             collate_fn=_unchanged,
             pin_memory=pin,

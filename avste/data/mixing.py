@@ -10,21 +10,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from avste.data.config import CLEAN, ConditionsConfig, NoiseConfig, VarietyConfig
+from avste.data.config import CLEAN, ConditionsConfig, NoiseConfig
 from avste.data.manifest import Clip
 from avste.data.reader import Reader
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio
-from avste.media.resample import resample
-from avste.rates import SAMPLE_RATE
 from avste.runtime.seeds import generator
 
 log = logging.getLogger(__name__)
 
-SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 MAX_DRAWS = 100
-STRANGER_SPEEDS = (0.8, 0.9, 1.12, 1.25, 1.4)
-QUIET_HALVINGS, MILD_DB, RAMP_SAMPLES = 3, 20, 160
 
 
 class Condition(NamedTuple):
@@ -41,40 +36,27 @@ class Mixture(NamedTuple):
     condition: Condition
     gain: float = 1.0
     interferers: tuple[str, ...] = ()
-    speed: float = 1.0  # at any other, the target has become a stranger's voice
 
 
 def rms(audio: Audio) -> float:
     return math.sqrt(np.square(audio).mean(dtype=np.float64))
 
 
-def add_noise(
-    clean: Audio, noise: Audio, snr_db: float, envelope: Audio | None = None
-) -> tuple[Audio, float]:
-    """The mixture, by whole-clip RMS, and the gain that kept it from clipping.
+def add_up(speech: Audio, noise: Audio | None) -> tuple[Audio, float]:
+    """The mixture, and the gain that kept it from clipping.
 
     The gain is a power of two. It scales exactly, and each clip has only a few clean targets.
     """
-    noise = noise * np.float32(rms(clean) / rms(noise) / 10 ** (snr_db / 20))
-    mixed = clean + (noise if envelope is None else noise * envelope)
+    if noise is None:
+        return speech, 1.0
+    mixed = speech + noise
     gain = 2.0 ** -math.ceil(math.log2(max(1.0, float(np.abs(mixed).max()))))
     return mixed * np.float32(gain), gain
 
 
-def _burst(samples: int, random: np.random.Generator) -> Audio:
-    """On between two random moments, or off between them, with short ramps."""
-    start, stop = np.sort(random.integers(samples, size=2))
-    time = np.arange(samples, dtype=np.float32)
-    inside = np.clip(np.minimum(time - start, stop - time) / RAMP_SAMPLES, 0, 1).astype(np.float32)
-    return inside if random.random() < 0.5 else 1 - inside
-
-
 class Mixer:
-    def __init__(
-        self, config: NoiseConfig, split: str, reader: Reader, variety: VarietyConfig | None = None
-    ) -> None:
+    def __init__(self, config: NoiseConfig, split: str, reader: Reader) -> None:
         self.config, self.split, self.seed, self.reader = config, split, config.seed, reader
-        self.variety = variety or VarietyConfig()
         self.pools: dict[str, list[Clip]] = {}
         self.several_speakers: dict[str, bool] = {}
         self.unreadable: set[str] = set()
@@ -113,42 +95,30 @@ class Mixer:
             return Condition()
         return Condition(source, random.uniform(self.config.min_snr_db, self.config.max_snr_db))
 
-    def mix(
-        self,
-        clip: Clip,
-        epoch: int = 0,
-        condition: Condition | None = None,
-        noise_epoch: int | None = None,
-    ) -> Mixture:
-        """Mix under `condition`, or under one drawn for this epoch.
-
-        The SNR has no say in which noise is drawn, so a column of SNRs differs in level alone.
-        `noise_epoch` draws other noise, and leaves all else as it is in `epoch`.
-        """
-        audio = self.reader.audio(clip)
+    def mix(self, clip: Clip, epoch: int = 0, condition: Condition | None = None) -> Mixture:
+        """Mix under `condition`, or under one drawn for this epoch."""
+        speech = self.reader.audio(clip)
         if clip.condition is not None:
-            return self._already_mixed(clip, audio)
+            return self._already_mixed(clip, speech)
         condition = condition or self.draw_condition(clip, epoch)
-        speed, random = 1.0, generator("voice", self.seed, clip.id, epoch)
-        if clip.video and random.random() < self.variety.stranger_share:
-            speed = float(random.choice(STRANGER_SPEEDS))
-            played = resample(audio, round(SAMPLE_RATE * speed), SAMPLE_RATE)[: len(audio)]
-            audio = np.pad(played, (0, len(audio) - len(played)), mode="symmetric")
-        random = generator("variety", self.seed, clip.id, epoch)
-        shares = (self.variety.quiet_share, self.variety.mild_share, self.variety.burst_share)
-        quiet, mild, burst = random.random(3) < shares
-        if quiet:
-            audio = audio * np.float32(2.0 ** -random.integers(1, QUIET_HALVINGS + 1))
+        noise, interferers = self.noise(clip, speech, condition, epoch)
+        mixed, gain = add_up(speech, noise)
+        return Mixture(mixed, speech * np.float32(gain), condition, gain, interferers)
+
+    def noise(
+        self, clip: Clip, speech: Audio, condition: Condition, epoch: int
+    ) -> tuple[Audio | None, tuple[str, ...]]:
+        """The noise for a clip's `speech`, scaled by whole-clip RMS, and the ids of its clips.
+
+        Which noise is drawn does not depend on the SNR, so a column of SNRs differs in level alone.
+        """
         if condition.snr_db is None:
-            return Mixture(audio, audio, condition, speed=speed)
-        if rms(audio) < SILENT_RMS:
+            return None, ()
+        if rms(speech) < self.config.silent_rms:
             raise UnusableClip("silent, so it has no SNR", clip.audio)
-        noise_epoch = epoch if noise_epoch is None else noise_epoch
-        noise, interferers = self._draw_noise(clip, len(audio), condition.source, noise_epoch)
-        snr_db = condition.snr_db + (random.uniform(0, MILD_DB) if mild else 0)
-        mixed, gain = add_noise(audio, noise, snr_db, _burst(len(audio), random) if burst else None)
-        condition = condition._replace(snr_db=snr_db)
-        return Mixture(mixed, audio * np.float32(gain), condition, gain, interferers, speed)
+        noise, interferers = self._draw_noise(clip, len(speech), condition.source, epoch)
+        gain = rms(speech) / rms(noise) / 10 ** (condition.snr_db / 20)
+        return noise * np.float32(gain), interferers
 
     def _already_mixed(self, clip: Clip, audio: Audio) -> Mixture:
         gain = clip.gain or 1.0
@@ -182,7 +152,7 @@ class Mixer:
                     self.unreadable.add(other.audio)
                     log.warning("Drawing another noise clip; %s", error)
                 continue
-            if rms(stretch) >= SILENT_RMS:
+            if rms(stretch) >= self.config.silent_rms:
                 chosen[other.id] = stretch
         if not chosen:
             raise InputError(f"the source {source!r} has no noise for {target.id}: {cause}")

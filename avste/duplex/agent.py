@@ -15,7 +15,7 @@ from avste.duplex.channels import END, PAD, START, WORD, Channels, spell
 from avste.duplex.config import DuplexConfig
 from avste.duplex.model import Duplex, Memory, user_features
 from avste.errors import InputError
-from avste.model.frozen import freeze_layers
+from avste.nn.packing import pack
 from avste.rates import TOKEN_S
 from avste.runtime.hardware import fastest_precision, pick_device
 
@@ -69,8 +69,8 @@ class Agent:
         self.codebooks = load_mimi(self.device).codebooks
         if precision == "auto":
             precision = "bf16" if fastest_precision(self.device) == "bf16" else "fp32"
-        freeze_layers(self.model.to(self.device).eval().requires_grad_(False).llm, precision)
-        freeze_layers(self.model, "fp32")
+        pack(self.model.to(self.device).eval(), "fp32")
+        pack(self.model.llm, precision)
 
     def check_length(self, steps: int) -> None:
         if (most := self.model.max_steps) and steps > most:

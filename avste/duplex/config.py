@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from avste.data.config import NoiseConfig
 from avste.errors import InputError
-from avste.model.config import MAX_REACH_FRAMES, Size
+from avste.model.config import MAX_WINDOW_FRAMES
 from avste.options.checks import at_least, counts, one_of
 from avste.rates import CODEBOOKS
 from avste.training.config import RunConfig
@@ -32,7 +32,7 @@ class DuplexConfig:
     def __post_init__(self) -> None:
         one_of("model.alignment", self.alignment, ["turn", "words"])
         adapter = {name: value for name, value in vars(self).items() if name.startswith("adapter")}
-        counts(1, MAX_REACH_FRAMES, "model.", **adapter)
+        counts(1, MAX_WINDOW_FRAMES, "model.", **adapter)
         if self.adapter_width % self.adapter_heads:
             raise InputError("model.adapter_width must divide by model.adapter_heads")
         if not (0 < self.start_probability < 1 and 0 < self.stop_probability < 1):
@@ -41,17 +41,6 @@ class DuplexConfig:
             raise InputError("model.patience_s must be from 0 to 10")
         if not 0 <= self.dropout < 1:
             raise InputError("model.dropout must be at least 0 and below 1")
-
-    @property
-    def adapter(self) -> Size:
-        return Size(
-            layers=self.adapter_layers,
-            width=self.adapter_width,
-            heads=self.adapter_heads,
-            ffn_width=4 * self.adapter_width,
-            position_kernel=self.adapter_kernel,
-            position_groups=self.adapter_heads,
-        )
 
 
 @dataclass(kw_only=True)

@@ -8,13 +8,12 @@ import torch.nn.functional as F
 from tokenizers import Tokenizer
 from torch import Tensor, nn
 
-from avste.codec.quantizer import acoustic_latent
+from avste.codec.quantizer import MIMI_FEATURES, scaled_latents
 from avste.duplex.channels import PAD, WORD, Channels
 from avste.duplex.config import SPEECH_CODEBOOKS, DuplexConfig
-from avste.model.encoder import Layer, PositionConv
-from avste.model.heads import ACOUSTIC_SCALE, MIMI_FEATURES, SEMANTIC_SCALE
-from avste.model.kernels import Dropout
-from avste.nn.attention import Reach
+from avste.nn.attention import AttentionWindow
+from avste.nn.layers import Dropout
+from avste.nn.transformer import PositionConv, TransformerLayer
 from avste.rates import VOCABULARY
 from avste.streaming import State
 
@@ -38,8 +37,7 @@ class Prediction(NamedTuple):
 
 def user_features(codes: Tensor, codebooks: Tensor) -> Tensor:
     """`[..., 8]` to Mimi's two quantised latents, `[..., 512]`."""
-    semantic, acoustic = codebooks[0, codes[..., 0]], acoustic_latent(codes, codebooks)
-    return torch.cat([semantic / SEMANTIC_SCALE, acoustic / ACOUSTIC_SCALE], dim=-1)
+    return scaled_latents(codebooks[0, codes[..., 0]], codes, codebooks)
 
 
 class Adapter(nn.Module):
@@ -47,16 +45,20 @@ class Adapter(nn.Module):
 
     def __init__(self, config: DuplexConfig, width: int) -> None:
         super().__init__()
-        size, self.reach = config.adapter, Reach(config.adapter_past_tokens)
-        self.project = nn.Sequential(Dropout(config.dropout), nn.Linear(MIMI_FEATURES, size.width))
-        self.position = PositionConv(size, centred=False)
-        self.layers = nn.ModuleList(Layer(size, config.dropout) for _ in range(size.layers))
-        self.out = nn.Sequential(nn.LayerNorm(size.width), nn.Linear(size.width, width))
+        own, heads = config.adapter_width, config.adapter_heads
+        self.window = AttentionWindow(config.adapter_past_tokens)
+        self.project = nn.Sequential(Dropout(config.dropout), nn.Linear(MIMI_FEATURES, own))
+        self.position = PositionConv(own, config.adapter_kernel, groups=heads)
+        self.layers = nn.ModuleList(
+            TransformerLayer(own, heads, 4 * own, config.dropout)
+            for _ in range(config.adapter_layers)
+        )
+        self.out = nn.Sequential(nn.LayerNorm(own), nn.Linear(own, width))
 
     def forward(self, features: Tensor, state: State) -> Tensor:
         x = self.position(self.project(features).float(), state)
         for layer in self.layers:
-            x = layer(x, self.reach, None, state)
+            x = layer(x, self.window, None, state)
         return self.out(x)
 
 

@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 import avste
 from avste.codec.mimi import load_mimi
-from avste.data.loading import Loader, Order
+from avste.data.loading import BatchLoader, LoadRequest
 from avste.data.manifest import AGENT, Clip, require_dialogues
 from avste.data.mixing import Mixer
 from avste.data.reader import Reader
@@ -22,13 +22,16 @@ from avste.duplex.channels import WORD, Channels, lay_out
 from avste.duplex.config import SPEECH_CODEBOOKS, DuplexTrainConfig
 from avste.duplex.model import Duplex, losses, user_features
 from avste.errors import InputError
+from avste.io.provenance import describe_code
 from avste.media.audio import Audio, decode_audio
 from avste.media.video import Mouths
+from avste.model.checkpoint import parts as enhancer_parts
 from avste.rates import CODEBOOKS, FRAMES_PER_TOKEN, count_tokens
-from avste.training.feed import Feed
+from avste.training.data import TrainingData
 from avste.training.loop import run_training
 from avste.training.plan import Plan
-from avste.training.step import Scored, Trainer
+from avste.training.run import Run
+from avste.training.step import BatchLoss, Trainer
 
 SETTLING_TOKENS = 25  # Mimi's first tokens of silence differ from its later ones
 
@@ -55,13 +58,13 @@ class Dialogues:
 
 
 @dataclass(kw_only=True)
-class DialogueLoader(Loader):
+class DialogueLoader(BatchLoader):
     mixer: Mixer
     fixed_mixtures: int | None
     with_video: bool
 
-    def example(self, clip: Clip, order: Order) -> Dialogue:
-        epoch = order.epoch % self.fixed_mixtures if self.fixed_mixtures else order.epoch
+    def example(self, clip: Clip, request: LoadRequest) -> Dialogue:
+        epoch = request.epoch % self.fixed_mixtures if self.fixed_mixtures else request.epoch
         audio = self.mixer.mix(clip, epoch).audio
         mouths = self.mixer.reader.mouths(clip, len(audio)) if self.with_video else None
         replies = [decode_audio(turn.audio) for turn in clip.turns or [] if turn.audio]
@@ -72,8 +75,6 @@ class DialogueLoader(Loader):
 
 
 class DuplexTrainer(Trainer):
-    network: Duplex
-
     def __init__(
         self,
         model: Duplex,
@@ -81,18 +82,18 @@ class DuplexTrainer(Trainer):
         config: DuplexTrainConfig,
         accelerator: Accelerator,
     ) -> None:
-        self.user_encoder, self.options = user_encoder, config
+        self.network, self.user_encoder, self.options = model, user_encoder, config
         if config.freeze_embeddings:
             model.llm.get_input_embeddings().requires_grad_(False)
             model.text_head.requires_grad_(False)
         if config.trainer.recompute:
             model.llm.activation_checkpointing_enable()
-        super().__init__(model, config.trainer, accelerator)
+        super().__init__(model, config.trainer, accelerator, ["text", "speech"])
 
     def rate_factor(self, name: str) -> float:
         return 1.0 if name.startswith("llm.") else self.options.new_rate_factor
 
-    def score(self, network: nn.Module, batch: Dialogues) -> Scored:
+    def batch_loss(self, module: nn.Module, batch: Dialogues) -> BatchLoss:
         """A step counts as right if its act and all its speech codes are."""
         heard = [self.user_encoder.hear(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues]
         sides = [
@@ -102,24 +103,25 @@ class DuplexTrainer(Trainer):
             *(pad_sequence(list(x), True).to(self.device) for x in zip(*sides, strict=True))
         )
         real = pad_sequence([torch.ones_like(codes[:, 0]) for codes in heard], batch_first=True)
-        return self._score(network, pad_sequence(heard, batch_first=True), agent, real)
+        return self._loss(module, pad_sequence(heard, batch_first=True), agent, real)
 
-    def idle_loss(self, network: nn.Module) -> Tensor:
+    def idle_loss(self, module: nn.Module) -> Tensor:
         codes = torch.zeros(1, 1, CODEBOOKS, dtype=torch.int64, device=self.device)
-        return self._score(network, codes, self.network.opening(1), codes[..., 0]).losses.sum()
+        return self._loss(module, codes, self.network.opening(1), codes[..., 0]).losses.sum()
 
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         checkpoint.save(self.network, path, notes)
 
-    def _score(self, network: nn.Module, heard: Tensor, agent: Channels, real: Tensor) -> Scored:
+    def _loss(self, module: nn.Module, heard: Tensor, agent: Channels, real: Tensor) -> BatchLoss:
         user = user_features(heard, self.user_encoder.mimi.codebooks)
         with self.autocast():
-            prediction = network(user, self.network.teach(agent), agent.text >= WORD)
+            prediction = module(user, self.network.teach(agent), agent.text >= WORD)
         text, speech = losses(prediction, agent)
         loss = self.options.text_weight * text + self.options.speech_weight * speech
         right = prediction.acts.argmax(-1) == agent.text.clamp(max=WORD)
         right &= (prediction.speech.argmax(-1) == agent.speech).all(-1)
-        return Scored((loss * real).sum(1), (right * real).sum().float())
+        terms = (torch.stack([text, speech]).detach() * real).sum((1, 2))
+        return BatchLoss((loss * real).sum(1), (right * real).sum().float(), terms)
 
     def _agent(self, dialogue: Dialogue, steps: int) -> Channels:
         """Each reply is encoded alone, so its codes do not depend on what came before it."""
@@ -131,12 +133,14 @@ class DuplexTrainer(Trainer):
 
 
 def train_duplex(config: DuplexTrainConfig) -> Path:
-    return run_training(config, build)
+    return run_training(
+        Run(config, describe_code(__name__, enhancer_parts(config.enhancer))), build
+    )
 
 
 def build(
     config: DuplexTrainConfig, accelerator: Accelerator, resumes: bool
-) -> tuple[Feed, Trainer]:
+) -> tuple[TrainingData, Trainer]:
     reader, device = Reader(config.data.memory_mb), accelerator.device
     plan = Plan(config, reader)
 
@@ -152,7 +156,7 @@ def build(
             with_video=bool(config.enhancer),
         )
 
-    feed = Feed(
+    data = TrainingData(
         plan,
         loader("train", plan.train, config.data.fixed_mixtures),
         loader("valid", plan.valid, config.trainer.valid_mixtures),
@@ -167,4 +171,4 @@ def build(
     frames = max(clip.frames for clip in (*plan.train, *plan.valid))
     if model.max_steps and frames > (most := FRAMES_PER_TOKEN * model.max_steps):
         raise InputError(f"{config.model.llm} needs trainer.max_clip_frames={most} or less")
-    return feed, DuplexTrainer(model, user_encoder, config, accelerator)
+    return data, DuplexTrainer(model, user_encoder, config, accelerator)

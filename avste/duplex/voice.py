@@ -14,18 +14,20 @@ from transformers.audio_utils import mel_filter_bank
 
 from avste.codec.mimi import Mimi, load_mimi, read_mimi
 from avste.codec.voice import decoder_weights, save_voice
-from avste.data.loading import Loader, Order
+from avste.data.loading import BatchLoader, LoadRequest
 from avste.data.manifest import Clip
 from avste.data.reader import Reader
 from avste.dialogue.user_encoder import UserEncoder
 from avste.duplex.config import VoiceConfig
+from avste.io.provenance import describe_code
 from avste.media.audio import Audio, decode_audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, MIMI_SAMPLES_PER_TOKEN
-from avste.training.feed import Feed
+from avste.training.data import TrainingData
 from avste.training.loop import run_training
 from avste.training.plan import Plan
-from avste.training.step import Scored, Trainer
+from avste.training.run import Run
+from avste.training.step import BatchLoss, Trainer
 
 RESOLUTIONS = {256: 24, 1024: 80, 2048: 160}  # window in samples, and mel bands
 FLOOR = 1e-3  # of a band's magnitude: differences far below speech do not count
@@ -64,8 +66,8 @@ class Utterances:
         return sum(-(-len(audio) // MIMI_SAMPLES_PER_TOKEN) for audio in self.audio)
 
 
-class SpeechLoader(Loader):
-    def example(self, clip: Clip, order: Order) -> tuple[str, Audio]:
+class SpeechLoader(BatchLoader):
+    def example(self, clip: Clip, request: LoadRequest) -> tuple[str, Audio]:
         return clip.id, read_speech(clip)
 
     def collate(self, examples: list[tuple[str, Audio]]) -> Utterances:
@@ -85,38 +87,39 @@ class Decoder(nn.Module):
 
 
 class VoiceTrainer(Trainer):
-    network: Decoder
-
     def __init__(self, stock: Mimi, config: VoiceConfig, accelerator: Accelerator) -> None:
         self.user_encoder, self.codebooks = UserEncoder(stock), config.codebooks
-        super().__init__(Decoder(), config.trainer, accelerator)
+        self.network = Decoder()
+        super().__init__(self.network, config.trainer, accelerator)
 
-    def score(self, network: nn.Module, batch: Utterances) -> Scored:
+    def batch_loss(self, module: nn.Module, batch: Utterances) -> BatchLoss:
         codes = [
             self.user_encoder.encode(x, True, MIMI_SAMPLE_RATE)[: self.codebooks].T
             for x in batch.audio
         ]
         with self.autocast():
-            decoded = network(pad_sequence(codes, batch_first=True).mT)
+            decoded = module(pad_sequence(codes, batch_first=True).mT)
         losses = [
             len(own) * mel_distance(audio[: len(target)], torch.from_numpy(target).to(self.device))
             for own, audio, target in zip(codes, decoded, batch.audio, strict=True)
         ]
-        return Scored(torch.stack(losses), torch.full((), torch.nan, device=self.device))
+        return BatchLoss(torch.stack(losses), torch.full((), torch.nan, device=self.device))
 
-    def idle_loss(self, network: nn.Module) -> Tensor:
-        return network(torch.zeros(1, 2, 1, dtype=torch.int64, device=self.device)).sum()
+    def idle_loss(self, module: nn.Module) -> Tensor:
+        return module(torch.zeros(1, 2, 1, dtype=torch.int64, device=self.device)).sum()
 
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         save_voice(self.network.mimi, path, notes | {"codebooks": self.codebooks})
 
 
 def train_voice(config: VoiceConfig) -> Path:
-    return run_training(config, _build)
+    return run_training(Run(config, describe_code(__name__)), _build)
 
 
-def _build(config: VoiceConfig, accelerator: Accelerator, resumes: bool) -> tuple[Feed, Trainer]:
+def _build(
+    config: VoiceConfig, accelerator: Accelerator, resumes: bool
+) -> tuple[TrainingData, Trainer]:
     plan, frames = Plan(config, Reader()), config.trainer.forward_frames
     train, valid = (SpeechLoader(clips=c, batch_frames=frames) for c in (plan.train, plan.valid))
     trainer = VoiceTrainer(load_mimi(accelerator.device), config, accelerator)
-    return Feed(plan, train, valid, accelerator), trainer
+    return TrainingData(plan, train, valid, accelerator), trainer

@@ -1,46 +1,46 @@
 """One evaluation, from a checkpoint to a folder of results."""
 
 import logging
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from accelerate.utils import gather_object
 
 import avste
+from avste.data.examples import variety_parts
 from avste.errors import InputError
-from avste.evaluation.config import OPERATIONAL, EvalConfig
+from avste.evaluation import tokens, wer  # noqa: F401  (they register their metrics)
+from avste.evaluation.config import DEFAULT_METRICS, OPERATIONAL, EvalConfig
 from avste.evaluation.examples import save_examples
-from avste.evaluation.results import Results, finished, input_digests
-from avste.evaluation.systems import Systems
-from avste.evaluation.tokens import TokenScorer
+from avste.evaluation.metrics import METRICS, Metric
+from avste.evaluation.results import MIMI, MODEL, Results, finished, input_digests
+from avste.evaluation.systems import Outcome, Systems
 from avste.io.jobs import digest
+from avste.io.provenance import describe_code
 from avste.model import checkpoint
+from avste.options.compare import as_json
 from avste.runtime import distributed
 
 log = logging.getLogger(__name__)
 
 
 def evaluate(kind: str, config: EvalConfig) -> Results:
-    """`kind` is `tokens` or `wer`. Results that the same inputs already gave are read back."""
+    """`kind` is `tokens` or `wer`. Results that the same inputs and code gave are read back."""
+    config = replace(config, metrics=METRICS.resolve_all(config.metrics or DEFAULT_METRICS[kind]))
     folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
     digests = input_digests(config.data, config.noise, config.conditions, config.split)
-    inputs = {
-        "kind": kind,
-        "config": asdict(config),
-        "digests": digests | {"checkpoint": digest(path)},
-    }
-    if done := finished(folder, inputs, OPERATIONAL):
+    inputs = {"kind": kind, "config": config, "digests": digests | {"checkpoint": digest(path)}}
+    parts = [*checkpoint.parts(path), *variety_parts(config.damage)]
+    code = describe_code(__name__, [*parts, *(METRICS[name] for name in config.metrics)])
+    if done := finished(folder, inputs, OPERATIONAL, code, config.accept_other_code):
         return done
 
     accelerator = distributed.start(config.device)
     choices = {key: vars(config)[key] for key in ("lookahead_ms", "restore_acoustic", "precision")}
     systems = Systems(config, avste.load(path, accelerator.device, **choices), accelerator)
-    scorer = _scorer(kind, systems)
-    rows = []
-    for outcomes in systems.outcomes():
-        for outcome, scores in zip(outcomes, scorer.score(outcomes), strict=True):
-            rows.append({"id": outcome.clip.target_id, **outcome.condition._asdict(), **scores})
+    metrics = [METRICS[name](name, options, systems) for name, options in config.metrics.items()]
+    rows = [row for outcomes in systems.outcomes() for row in _rows(outcomes, metrics)]
     order = {tuple(condition): place for place, condition in enumerate(systems.groups)}
     rows = sorted(gather_object(rows), key=lambda r: (order[r["source"], r["snr_db"]], r["id"]))
     skipped = dict(sorted(gather_object(list(systems.skipped.items()))))
@@ -52,34 +52,44 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
     about = {
         "name": config.name or _name(config, path),
         **inputs,
-        **scorer.about,
-        "model": asdict(systems.network.config),
+        **{key: value for metric in metrics for key, value in metric.about.items()},
+        # Stored, so that a report needs none of the metrics' classes.
+        "metrics": {
+            metric.name: {"title": metric.title or metric.name, "percent": metric.percent}
+            for metric in metrics
+            if metric.shown
+        },
+        "model": systems.network.config,
         "lookahead_ms": _finite(systems.network.lookahead_ms),
         "skipped": skipped,
+        "code": code,
     }
-    results = Results(folder, about, rows)
+    results = Results(folder, as_json(about), rows)
     if accelerator.is_main_process:
-        about["examples"] = save_examples(systems, folder)
+        results.about["examples"] = save_examples(systems, folder)
         results.write()
     accelerator.wait_for_everyone()
     return results
 
 
+def _rows(outcomes: list[Outcome], metrics: list[Metric]) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = [
+        {"id": outcome.clip.target_id, **outcome.condition._asdict(), MIMI: {}, MODEL: {}}
+        for outcome in outcomes
+    ]
+    for metric in metrics:
+        for row, scores in zip(rows, metric.score_batch(outcomes), strict=True):
+            row |= scores | {system: row[system] | scores[system] for system in (MIMI, MODEL)}
+    return rows
+
+
 def _name(config: EvalConfig, path: Path) -> str:
     notes = [path.resolve().parent.name if path.name == checkpoint.RUN_CHECKPOINT else path.stem]
     notes += [f"within {config.lookahead_ms:g} ms"] if config.lookahead_ms is not None else []
-    notes += [f"video {config.video}"] if config.video != "intact" else []
+    notes += [f"video {name}" for name in config.damage.video]
     notes += ["semantic only"] if not config.restore_acoustic else []
     notes += [config.precision] if config.precision != "fp32" else []
     return ", ".join(notes)
-
-
-def _scorer(kind: str, systems: Systems) -> Any:
-    if kind == "tokens":
-        return TokenScorer(systems)
-    from avste.evaluation.wer import WerScorer  # transformers takes seconds to import
-
-    return WerScorer(systems)
 
 
 def _finite(value: float) -> float | None:

@@ -21,10 +21,10 @@ def save_examples(systems: Systems, folder: Path) -> list[dict[str, Any]]:
         for index in systems.groups[condition][: systems.config.examples]:
             clip, stem = systems.clips[index], f"examples/{len(examples)}"
             try:
-                audio = systems.mixer.mix(clip, condition=condition).audio
-                mouths = systems.examples.mouths(clip, len(audio), epoch=0)
+                example, audio, *_ = systems.examples.make(clip, condition=condition)
             except UnusableClip:
                 continue  # the evaluation has counted it
+            mouths = example.mouths
             enhanced = enhancer.enhance_with_confidence(audio, SAMPLE_RATE, *mouths)
             files = {"before": f"{stem}-before.wav", "after": f"{stem}-after.wav"}
             write_audio(folder / files["before"], audio, SAMPLE_RATE)

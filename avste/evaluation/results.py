@@ -1,7 +1,6 @@
 """An evaluation's folder: `results.json` says what was run, `clips.jsonl` holds every count."""
 
 import json
-import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,29 +13,21 @@ from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Counts
+from avste.evaluation.migrations import results_from_v1
 from avste.io.atomic import write_text
-from avste.io.jobs import digest
-from avste.io.text import check_version, read_json, read_json_lines
-from avste.options.checks import differences
+from avste.io.jobs import JobFolder, digest
+from avste.io.provenance import Code
+from avste.io.text import read_json_lines
 
-log = logging.getLogger(__name__)
-
-VERSION = 1
+VERSION = 2
 SUMMARY_FILE, CLIPS_FILE = "results.json", "clips.jsonl"
 MIMI, MODEL = "mimi", "model"
-METRICS = {
-    "accuracy": "Semantic-token accuracy (%)",
-    "accuracy_in_words": "Semantic-token accuracy inside words (%)",
-    "acoustic_untouched": "Tokens whose seven acoustic codes are left as Mimi heard them (%)",
-    "acoustic_untouched_in_words": "Tokens inside words whose acoustic codes are left (%)",
-    "wer": "Word error rate after decoding (%)",
-}
 
 
 def input_digests(
     data: DataConfig, noise: NoiseConfig, conditions: ConditionsConfig, split: str
 ) -> dict[str, str]:
-    """What the manifests held, so that results are only reused, or paired, for the same ones."""
+    """A digest of each manifest, so that results are only reused, or paired, for the same ones."""
     paths = {"clips": data.manifest(split)}
     for name, source in noise.sources.items():
         if conditions.sources is None or name in conditions.sources:
@@ -46,7 +37,7 @@ def input_digests(
 
 @dataclass
 class Results:
-    """A row is one clip in one condition. `row[system][metric]` is `[count, out_of]`."""
+    """A row is one clip in one condition. `row[system][metric]` is `[sum, count]`."""
 
     folder: Path
     about: dict[str, Any]
@@ -55,8 +46,9 @@ class Results:
     @classmethod
     def read(cls, folder: Path) -> "Results":
         try:
-            about = read_json(folder / SUMMARY_FILE)
-            check_version(folder / SUMMARY_FILE, about["version"], VERSION)
+            about = _job(folder).read(VERSION)
+            if about.pop("version") == 1:
+                about = results_from_v1(about)
             rows = [row for _, row in read_json_lines(folder / CLIPS_FILE)]
         except (KeyError, TypeError) as error:
             raise InputError(f"{folder} holds damaged results") from error
@@ -64,10 +56,7 @@ class Results:
 
     def write(self) -> None:
         write_text(self.folder / CLIPS_FILE, "".join(json.dumps(row) + "\n" for row in self.rows))
-        about = {"version": VERSION} | self.about
-        write_text(
-            self.folder / SUMMARY_FILE, json.dumps(about, indent=2)
-        )  # last: it marks the end
+        _job(self.folder).write(VERSION, self.about)  # last, since it marks the results as finished
 
     @property
     def name(self) -> str:
@@ -87,10 +76,10 @@ class Results:
         return sorted({row["id"] for row in self.rows})
 
     @cached_property
-    def metrics(self) -> list[str]:
-        found = [metric for metric in METRICS if any(metric in row[MODEL] for row in self.rows)]
-        restores = self.about["model"]["name"] != "paper"
-        return [metric for metric in found if restores or not metric.startswith("acoustic")]
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """The `title` of each metric that some clip has, and whether it is a `percent`."""
+        described = self.about["metrics"].items()
+        return {name: m for name, m in described if any(name in row[MODEL] for row in self.rows)}
 
     def rows_of(self, condition: Condition) -> list[dict[str, Any]]:
         return list(self._by_condition[condition].values())
@@ -118,18 +107,28 @@ class Results:
         return grouped
 
 
-def finished(folder: Path, inputs: dict[str, Any], operational: Sequence[str]) -> Results | None:
-    """The results that these same inputs have left in `folder`, which may hold nothing else."""
-    if not (folder / SUMMARY_FILE).exists():
-        if {entry.name for entry in folder.glob("[!.]*")} - {CLIPS_FILE, "examples", "judge"}:
-            raise InputError(f"{folder} holds other files; choose another output")
+def finished(
+    folder: Path,
+    inputs: dict[str, Any],
+    operational: Sequence[str],
+    code: Code,
+    accept_other_code: bool,
+) -> Results | None:
+    """The results that these same inputs and this code have left in `folder`, if any.
+
+    `operational` names the options of `inputs["config"]` that do not change a result.
+    """
+    job = _job(folder)
+    if not job.exists():
         return None
     results = Results.read(folder)
-    stored, ignored = (
-        {key: results.about[key] for key in inputs},
-        [f"config.{n}" for n in operational],
-    )
-    if changes := differences(stored, inputs, ignored):
-        raise InputError(f"{folder} holds other results: {changes[0]}. Choose another output")
-    log.info("%s is already finished.", folder)
+    stored = {key: results.about[key] for key in inputs}
+    job.check_settings(stored, inputs, [f"config.{name}" for name in operational])
+    job.check_finished_by(results.about["code"], code, accept_other_code)
     return results
+
+
+def _job(folder: Path) -> JobFolder:
+    return JobFolder(
+        folder, SUMMARY_FILE, "evaluation", unfinished=[CLIPS_FILE, "examples", "judge"]
+    )

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from avste.codec.cache import Cache
 from avste.data.examples import Examples
-from avste.data.loading import Order, default_workers
+from avste.data.loading import LoadRequest, default_workers
 from avste.data.manifest import Clip
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
@@ -20,8 +20,9 @@ from avste.data.sampling import batches_by_length
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
 from avste.live.enhancer import Enhancer
-from avste.model.batch import Batch
 from avste.rates import count_tokens
+from avste.training.batch import Batch
+from avste.training.loader import EnhancerLoader
 
 MAX_CLIP_S = 120  # clips run whole and in batches, with an attention mask of their length squared
 
@@ -31,8 +32,8 @@ class Outcome(NamedTuple):
 
     clip: Clip
     condition: Condition
-    clean: Tensor
-    mimi: Tensor
+    clean: Tensor  # Mimi's, of the clean audio
+    mimi: Tensor  # Mimi's, of the mixture
     model: Tensor
 
 
@@ -40,27 +41,29 @@ class Systems:
     def __init__(self, config: EvalConfig, enhancer: Enhancer, accelerator: Accelerator) -> None:
         self.config, self.enhancer, self.accelerator = config, enhancer, accelerator
         self.network, self.mimi = enhancer.network, enhancer.mimi
-        reader = Reader(config.data.memory_mb)
+        reader, model = Reader(config.data.memory_mb), self.network.config
         self.clips = _spread(reader.manifest(config.data.manifest(config.split)), config.clips)
         if too_long := [clip.id for clip in self.clips if clip.seconds > MAX_CLIP_S]:
             raise InputError(f"{too_long[0]} is longer than {MAX_CLIP_S // 60} minutes; cut it")
         self.mixer = Mixer(config.noise, config.split, reader)
         self.groups = self._group()
         self.examples = Examples(
+            self.clips, self.mixer, config.damage, with_video=model.modalities != "audio"
+        )
+        self.loader = EnhancerLoader(
             clips=self.clips,
-            mixer=self.mixer,
-            cache=Cache.of(self.mimi),
-            model=self.network.config,
             batch_frames=config.batch_frames,
-            damages={} if config.video == "intact" else {config.video: 1.0},
+            examples=self.examples,
+            cache=Cache.of(self.mimi),
+            noisy_fields=model.mimi_fields,
         )
         self.skipped: dict[str, str] = {}
 
     def outcomes(self) -> Iterator[list[Outcome]]:
         """This process's share, a batch at a time."""
         config, accelerator = self.config, self.accelerator
-        orders = [
-            Order([indices[position] for position in batch], condition=condition)
+        requests = [
+            LoadRequest([indices[position] for position in batch], condition=condition)
             for condition, indices in self.groups.items()
             for batch in batches_by_length(
                 [self.clips[i].frames for i in indices], config.batch_frames
@@ -69,19 +72,19 @@ class Systems:
         workers = default_workers(accelerator.device) if config.workers is None else config.workers
         quiet = None if accelerator.is_main_process else True
         for loaded in tqdm(
-            self.examples.load(orders, workers), total=len(orders), unit="batch", disable=quiet
+            self.loader.load(requests, workers), total=len(requests), unit="batch", disable=quiet
         ):
             self.skipped |= {id: str(error) for id, error in loaded.skipped.items()}
-            clips = {self.clips[index].id: self.clips[index] for index in loaded.order.indices}
+            clips = {self.clips[index].id: self.clips[index] for index in loaded.request.indices}
             for batch in loaded.batches:
-                yield self._run(batch, clips, loaded.order.condition or Condition())
+                yield self._run(batch, clips, loaded.request.condition or Condition())
 
     @torch.no_grad()
     def _run(self, batch: Batch, clips: dict[str, Clip], condition: Condition) -> list[Outcome]:
         inputs, clean = batch.prepare(self.mimi, self.network.config.logits)
         outputs, acoustic = self.network(inputs), self.config.restore_acoustic
         restored = self.network.head.codes(outputs, self.mimi.codebooks, acoustic)
-        codes = torch.stack([clean.codes, inputs.heard.codes, restored], dim=1).mT.cpu()
+        codes = torch.stack([clean.codes, inputs.mimi.codes, restored], dim=1).mT.cpu()
         return [
             Outcome(clips[id], condition, *row[..., : count_tokens(samples)])
             for id, samples, row in zip(batch.ids, batch.samples, codes, strict=True)

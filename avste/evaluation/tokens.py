@@ -1,41 +1,80 @@
-"""Semantic-token accuracy against Mimi's tokens for the clean audio."""
+"""Metrics that compare tokens."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import torch
 from torch import Tensor
 
 from avste.data.manifest import Clip
-from avste.evaluation.results import MIMI, MODEL
+from avste.evaluation.metrics import Metric, register_metric
 from avste.evaluation.systems import Outcome, Systems
 from avste.rates import FRAMES_PER_TOKEN, TOKEN_MS
 
 
-class TokenScorer:
-    def __init__(self, systems: Systems) -> None:
-        self.whole_tokens_only = systems.config.protocol == "authors"
-        self.about: dict[str, Any] = {}
+class TokenShare(Metric):
+    """The base of those that give the share of a clip's tokens for which something holds."""
 
-    def score(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
-        return [
-            {MIMI: self._count(outcome, outcome.mimi), MODEL: self._count(outcome, outcome.model)}
-            for outcome in outcomes
-        ]
+    percent = True
+    words_only = False
 
-    def _count(self, outcome: Outcome, codes: Tensor) -> dict[str, list[int]]:
+    def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
+        """`[tokens]` bool."""
+        raise NotImplementedError
+
+    def score(self, outcome: Outcome, codes: Tensor) -> tuple[float, float] | None:
+        if self.words_only and not outcome.clip.words:
+            return None
+        hits = self.holds(outcome, codes)
+        if self.words_only:
+            hits = hits[in_words(outcome.clip, len(hits))]
+        return int(hits.sum()), len(hits)
+
+
+@register_metric("accuracy")
+class Accuracy(TokenShare):
+    """Semantic tokens that equal Mimi's for the clean audio."""
+
+    title = "Semantic-token accuracy (%)"
+
+    def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
         right = codes[0] == outcome.clean[0]
-        if self.whole_tokens_only:
-            right = right[: outcome.clip.frames // FRAMES_PER_TOKEN]
-        untouched = (codes[1:] == outcome.mimi[1:]).all(dim=0)
-        hits = {"accuracy": right, "acoustic_untouched": untouched}
-        if outcome.clip.words:
-            hits |= {f"{k}_in_words": v[in_words(outcome.clip, len(v))] for k, v in hits.items()}
-        return {metric: [int(hit.sum()), len(hit)] for metric, hit in hits.items()}
+        if self.systems.config.protocol == "authors":  # they drop an odd last frame
+            return right[: outcome.clip.frames // FRAMES_PER_TOKEN]
+        return right
+
+
+@register_metric("accuracy_in_words")
+class AccuracyInWords(Accuracy):
+    """The same over the tokens inside words, for clips with word times."""
+
+    title = "Semantic-token accuracy inside words (%)"
+    words_only = True
+
+
+@register_metric("acoustic_untouched")
+class AcousticUntouched(TokenShare):
+    """Tokens whose acoustic codes are still Mimi's. It is shown for heads that can change them."""
+
+    title = "Tokens whose seven acoustic codes are left as Mimi gave them (%)"
+
+    def __init__(self, name: str, options: Any, systems: Systems) -> None:
+        super().__init__(name, options, systems)
+        self.shown = systems.network.head.changes_acoustic_codes
+
+    def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
+        return (codes[1:] == outcome.mimi[1:]).all(dim=0)
+
+
+@register_metric("acoustic_untouched_in_words")
+class AcousticUntouchedInWords(AcousticUntouched):
+    """The same over the tokens inside words."""
+
+    title = "Tokens inside words whose acoustic codes are left (%)"
+    words_only = True
 
 
 def in_words(clip: Clip, tokens: int) -> Tensor:
-    """Whether the middle of each token lies inside a word."""
+    """`[tokens]` bool: whether the middle of each token lies inside a word."""
     middles_ms = (torch.arange(tokens)[:, None] + 0.5) * TOKEN_MS
     starts_ms, ends_ms = torch.tensor(
         [[round(1000 * t) for t in w[:2]] for w in clip.words or []]

@@ -1,24 +1,41 @@
 """Word error rate of the audio that Mimi decodes from a system's codes."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import jiwer
 
 from avste.errors import InputError
+from avste.evaluation.metrics import Metric, register_metric
 from avste.evaluation.results import MIMI, MODEL
 from avste.evaluation.systems import Outcome, Systems
-from avste.evaluation.whisper import WINDOW_S, Whisper
+from avste.options.registry import Count
 
 DEFAULT_WHISPER = {"ours": "openai/whisper-large-v3", "authors": "openai/whisper-base.en"}
 
 
-class WerScorer:
-    """Ours scores against the true text. The authors score against Whisper on the clean audio."""
+@register_metric("wer")
+class WordErrorRate(Metric):
+    """Whisper's errors on the decoded codes.
 
-    def __init__(self, systems: Systems) -> None:
+    Our protocol scores against the true text, and the authors' against Whisper on the clean audio.
+    """
+
+    @dataclass
+    class Options:
+        # Twice the pace of fast speech. On noise Whisper can repeat itself without end.
+        max_text_tokens_per_s: Count = 10
+
+    title = "Word error rate after decoding (%)"
+    percent = True
+
+    def __init__(self, name: str, options: Options, systems: Systems) -> None:
+        from avste.evaluation.whisper import WINDOW_S, Whisper  # transformers is slow to import
+
+        super().__init__(name, options, systems)
         config = systems.config
-        self.systems, self.authors = systems, config.protocol == "authors"
+        self.authors = config.protocol == "authors"
         for clip in systems.clips:
             if clip.seconds > WINDOW_S:
                 raise InputError(
@@ -26,7 +43,8 @@ class WerScorer:
                 )
             if clip.text is None and not self.authors:
                 raise InputError(f"{clip.id} has no text; add it, or use protocol=authors")
-        self.whisper = Whisper(config.whisper or DEFAULT_WHISPER[config.protocol], systems.mimi)
+        recogniser = config.whisper or DEFAULT_WHISPER[config.protocol]
+        self.whisper = Whisper(recogniser, systems.mimi, options.max_text_tokens_per_s)
         self.normalise = str.lower if self.authors else self.whisper.normaliser()
         self.about = {
             "whisper": self.whisper.name,
@@ -34,7 +52,7 @@ class WerScorer:
             "normaliser": "lower case" if self.authors else "Whisper's English, without {tags}",
         }
 
-    def score(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
+    def score_batch(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
         references = [outcome.clip.text or "" for outcome in outcomes]
         if self.authors:
             reader = self.systems.mixer.reader
@@ -50,7 +68,10 @@ class WerScorer:
         ]
 
     def _count(self, reference: str, text: str) -> dict[str, Any]:
-        return {"text": text, "wer": word_errors(self.normalise(reference), self.normalise(text))}
+        return {
+            "text": text,
+            self.name: word_errors(self.normalise(reference), self.normalise(text)),
+        }
 
 
 def word_errors(reference: str, hypothesis: str) -> list[int]:

@@ -16,6 +16,7 @@ from avste.codec.mimi import Mimi
 from avste.evaluation.pretrained import load_pretrained
 from avste.io import hub
 from avste.io.atomic import write_text
+from avste.io.provenance import describe_code
 from avste.io.text import read_json, read_text
 from avste.media.audio import Audio
 from avste.media.resample import resample
@@ -24,19 +25,18 @@ from avste.runtime.hardware import fastest_precision
 
 WINDOW_S = 30
 BATCH_CLIPS = 16
-# Twice the pace of fast speech. On noise Whisper can repeat itself until its context is full.
-TEXT_TOKENS_PER_S = 10
 
 
 class Whisper:
     """Greedy, in English. Transcripts are cached, since every model is compared with one Mimi."""
 
-    def __init__(self, name: str, mimi: Mimi) -> None:
-        self.name, self.mimi = name, mimi
+    def __init__(self, name: str, mimi: Mimi, max_text_tokens_per_s: int = 10) -> None:
+        self.name, self.mimi, self.max_text_tokens_per_s = name, mimi, max_text_tokens_per_s
         self.precision = fastest_precision(mimi.device)
         self.processor, self.model = load_pretrained("AutoModelForSpeechSeq2Seq", name, mimi.device)
         weights = self.model.model.encoder.conv1.weight.detach().float().cpu().numpy()
-        identity = hashlib.sha256(weights.tobytes() + f"{name} {self.precision}".encode())
+        settings = [name, self.precision, max_text_tokens_per_s, describe_code(__name__)["files"]]
+        identity = hashlib.sha256(weights.tobytes() + repr(settings).encode())
         self.folder = Cache.of(mimi).folder / f"whisper-{identity.hexdigest()[:16]}"
 
     def normaliser(self) -> Callable[[str], str]:
@@ -75,7 +75,7 @@ class Whisper:
     @torch.no_grad()
     def _run(self, audio: list[Audio]) -> list[str]:
         features = self.processor(audio, sampling_rate=SAMPLE_RATE, return_tensors="pt")
-        limits = [10 + len(clip) * TEXT_TOKENS_PER_S // SAMPLE_RATE for clip in audio]
+        limits = [10 + len(clip) * self.max_text_tokens_per_s // SAMPLE_RATE for clip in audio]
         multilingual = getattr(self.model.generation_config, "is_multilingual", False)
         generated = self.model.generate(
             features.input_features.to(self.mimi.device, self.model.dtype),

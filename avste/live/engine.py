@@ -13,8 +13,7 @@ from torch import Tensor
 from avste.codec.mimi import Mimi
 from avste.errors import InputError
 from avste.live.intake import Piece
-from avste.model.config import LATENT_OF
-from avste.model.inputs import Heard, Inputs
+from avste.model.inputs import Inputs, MimiOutput
 from avste.model.network import Network
 from avste.rates import CODEBOOKS
 from avste.streaming import State
@@ -26,7 +25,7 @@ UNBOUNDED_PAST_S = 600
 class Enhanced(NamedTuple):
     codes: Tensor  # [8, tokens] int64
     confidence: Tensor  # [tokens]; the probability that the model gives its semantic token
-    gate: Tensor  # [tokens]; the weight given to what Mimi heard, or NaN without a gate
+    gate: Tensor  # [tokens]; the weight given to Mimi's token, or NaN without a gate
 
     @classmethod
     def join(cls, parts: Sequence["Enhanced"], device: torch.device) -> "Enhanced":
@@ -70,11 +69,10 @@ class Engine:
         audio, mimi_audio, mouths = zip(*pieces, strict=True)
         frames, present = zip(*mouths, strict=True)
 
-        encoded = mimi.encode(self._stack(mimi_audio), state)
-        latent = getattr(encoded, LATENT_OF[kind])
-        heard = Heard.of(encoded.codes.mT, latent, mimi.codebooks, kind, state)
-        seen = torch.from_numpy(np.stack(present))
-        outputs = network(Inputs(self._stack(audio), self._stack(frames), seen, heard), state)
+        codes, latent, conv_latent = mimi.encode(self._stack(mimi_audio), state)
+        encoded = MimiOutput.of(codes.mT, latent, mimi.codebooks, kind, state, conv_latent)
+        mask = torch.from_numpy(np.stack(present))
+        outputs = network(Inputs(self._stack(audio), self._stack(frames), mask, encoded), state)
 
         codes = network.head.codes(outputs, mimi.codebooks, self.restore_acoustic).mT.contiguous()
         confidence = outputs.logits.softmax(-1).amax(-1)

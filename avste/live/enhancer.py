@@ -11,6 +11,7 @@ from avste.live.camera import CameraStream
 from avste.live.engine import Engine, Enhanced
 from avste.live.streams import VIDEO_WAIT_MS, Stream, StreamBatch
 from avste.model.network import Network
+from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, SAMPLES_PER_FRAME
 
 
 class Enhancer:
@@ -20,6 +21,9 @@ class Enhancer:
         self.network, self.device = network.eval(), network.device
         self.mimi = load_mimi(self.device)
         self.engine = Engine(network, self.mimi, restore_acoustic)
+        # Layers pack their weights at their first call, which a live stream must not wait for.
+        mouth = torch.zeros(1, MOUTH_PIXELS, MOUTH_PIXELS, dtype=torch.uint8)
+        self.enhance(torch.zeros(SAMPLES_PER_FRAME), SAMPLE_RATE, mouth)
 
     @property
     def lookahead_ms(self) -> float:

@@ -1,8 +1,7 @@
 """Checkpoints: safetensors files that describe their own model. Loading one runs no code."""
 
-import logging
 import zipfile
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,8 @@ from avste.io import hub
 from avste.io.weights import ENHANCER, Weights, check_fit, read_tensors, write_tensors
 from avste.model import fairseq
 from avste.model.config import ModelConfig
-from avste.model.network import Network
-
-log = logging.getLogger(__name__)
+from avste.model.migrations import model_from_v1, weights_from_v1
+from avste.model.network import Network, model_parts
 
 HUB_PREFIX = "hf://"
 RUN_CHECKPOINT = "best.safetensors"
@@ -46,65 +44,40 @@ def locate(name: str | Path) -> Path:
 
 
 def read(name: str | Path) -> tuple[ModelConfig, Weights]:
+    """The config and the weights in any checkpoint. The parts that it names need not be known."""
     path = locate(name)
     with path.open("rb") as file:
         if file.read(4) == zipfile.stringFileHeader:  # type: ignore[attr-defined]
             return fairseq.read(path)
     with read_tensors(path, ENHANCER) as (description, weights):
-        return ModelConfig.from_dict(description["model"]), weights
+        model = description["model"]
+        if description["version"] == 1:
+            model, weights = model_from_v1(model), weights_from_v1(weights)
+        return ModelConfig.from_dict(model), weights
+
+
+def parts(name: str | Path | None) -> list[type]:
+    """The registered classes that a checkpoint's model is made of; none without a checkpoint."""
+    return model_parts(read(name)[0]) if name else []
 
 
 def load(name: str | Path) -> Network:
     """A trained model, in evaluation mode on the CPU."""
     config, weights = read(name)
-    if not _is_trained(weights):
+    if "downsample.weight" not in weights:
         raise InputError(f"{name} is AV-HuBERT's encoder alone; train from it with init={name}")
     if config.size.layers + config.size.video_blocks > len(weights):
         raise InputError(f"{name} does not fit its model: it has fewer tensors than layers")
-    with torch.device("meta"):  # drawing 334M random numbers would take longer than reading them
+    if all(part.__module__.startswith("avste.") for part in model_parts(config)):
+        with torch.device("meta"):  # drawing 334M random numbers takes longer than reading them
+            network = Network(config)
+        expected = network.state_dict()
+        check_fit(name, weights, expected)
+        # Copies, in the memory layout of each layer, and no longer tied to the mapped file.
+        owned = {k: torch.empty_like(expected[k], device="cpu").copy_(weights[k]) for k in expected}
+        network.load_state_dict(owned, assign=True)
+    else:  # a part from outside may compute tensors that it does not save, or tie its weights
         network = Network(config)
-    expected = network.state_dict()
-    check_fit(name, weights, expected)
-    owned = {key: torch.empty_like(expected[key], device="cpu") for key in expected}
-    network.load_state_dict({key: owned[key].copy_(weights[key]) for key in owned}, assign=True)
+        check_fit(name, weights, network.state_dict())
+        network.load_state_dict(weights)
     return network.eval()
-
-
-def initialise(network: Network, name: str | Path) -> None:
-    """Start from any checkpoint. The encoder must fit; other parts start afresh if they differ."""
-    config, weights = read(name)
-    target = network.config
-    if config.size != target.size:
-        changed = [
-            key for key, value in vars(config.size).items() if value != vars(target.size)[key]
-        ]
-        raise InputError(
-            f"{name} has {config.size}, and the model has {target.size}: set "
-            + " ".join(f"size.{key}={vars(config.size)[key]}" for key in changed)
-        )
-    if target.centred and not config.centred:
-        raise InputError(f"{name} has causal convolutions, so model.centred must be false")
-    if config.centred and not target.centred:
-        weights = fairseq.make_causal(weights)
-
-    fresh = set()
-    if replace(config.fusion, temperature=target.fusion.temperature) != target.fusion:
-        fresh |= {"fusion"}
-    if not _is_trained(weights) or (config.name, config.without) != (target.name, target.without):
-        fresh |= {"downsample", "fusion", "head", "listen", "familiarity"}
-    elif weights["downsample.weight"].shape != network.downsample.weight.shape:
-        fresh |= {"downsample"}
-    expected = network.state_dict()
-    weights, expected = (
-        {key: value for key, value in tensors.items() if key.split(".")[0] not in fresh}
-        for tensors in (weights, expected)
-    )
-    check_fit(name, weights, expected)
-    network.load_state_dict(weights, strict=False)
-    log.info(
-        "Took %d tensors from %s; new: %s", len(weights), name, ", ".join(sorted(fresh)) or "none"
-    )
-
-
-def _is_trained(weights: Weights) -> bool:
-    return "downsample.weight" in weights

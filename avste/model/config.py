@@ -5,11 +5,9 @@ from typing import Any
 
 from avste.errors import InputError
 from avste.options.checks import at_least, counts, one_of
+from avste.options.registry import PartConfig
 
-# The field of Mimi's `Encoded` that each kind of logits reads.
-LATENT_OF = {"cosine": "latent", "distance": "latent", "release": "conv_latent"}
-MAX_SIZE, MAX_REACH_FRAMES = 2**16, 15_000
-AVSTE_PARTS = ("mimi_input", "keep_gate", "first_guess", "soft_targets", "face_check")
+MAX_SIZE, MAX_WINDOW_FRAMES = 2**16, 15_000
 
 
 @dataclass(kw_only=True)
@@ -36,65 +34,53 @@ class Size:
 
 
 @dataclass(kw_only=True)
-class FusionConfig:
-    name: str = "gated"  # a name given to `register_fusion`
-    heads: int = 4
-    embed_width: int = 256
-    temperature: float = 1.0
-    options: dict[str, Any] = field(default_factory=dict)  # for fusions from outside the package
-
-    def __post_init__(self) -> None:
-        counts(1, MAX_SIZE, "fusion.", heads=self.heads, embed_width=self.embed_width)
-        at_least(1e-6, "fusion.", temperature=self.temperature)
-
-
-@dataclass(kw_only=True)
 class ModelConfig:
-    name: str = "paper"  # or `avste`, which listens to Mimi and restores all eight codebooks
+    """The defaults are the paper's model. configs/model/ explains each option."""
+
     size: Size = field(default_factory=Size)
-    fusion: FusionConfig = field(default_factory=FusionConfig)
+    video: PartConfig = field(default_factory=lambda: PartConfig(name="resnet"))
+    fusion: PartConfig = field(default_factory=lambda: PartConfig(name="gated"))
+    head: PartConfig = field(default_factory=lambda: PartConfig(name="token"))
+    without: list[str] = field(default_factory=list)  # components of the head, for ablations
     logits: str = "cosine"  # see `token_logits`
+    mimi_input: bool = False
     modalities: str = "both"
     lookahead_frames: int | None = 4  # None is unbounded
-    # Where it is spent: in each `layer`, as in the paper; once in `total`, in the first layer;
-    # or in the `readout`, after a causal encoder.
     lookahead_scope: str = "layer"
-    any_lookahead: bool = False  # train for each shorter one too, to be chosen at load time
-    past_frames: int | None = None  # that a layer attends to; None is all of them
-    centred: bool = False  # AV-HuBERT's own convolutions, which see the future
+    any_lookahead: bool = False
+    readout_delay_frames: int = 1
+    past_frames: int | None = None  # None is unbounded
+    centred: bool = False
     dropout: float = 0.1
     layerdrop: float = 0.1
-    deaf_share: float = 0.0  # of training clips with video, which the encoder gets without sound
-    mimi_dropout: float = 0.0  # share of training clips whose encoder goes without Mimi's latents
-    without: list[str] = field(default_factory=list)  # parts of `avste` to leave out, for ablations
 
     def __post_init__(self) -> None:
-        one_of("model.name", self.name, ["avste", "paper"])
-        one_of("model.logits", self.logits, LATENT_OF if self.name == "paper" else ["distance"])
+        one_of("model.logits", self.logits, ["cosine", "distance", "release"])
         one_of("model.modalities", self.modalities, ["both", "audio", "video"])
         one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total", "readout"])
-        reach = {"lookahead_frames": self.lookahead_frames, "past_frames": self.past_frames}
-        counts(0, MAX_REACH_FRAMES, "model.", **{k: v for k, v in reach.items() if v is not None})
+        counts(0, 1, "model.", readout_delay_frames=self.readout_delay_frames)
+        for name in ("lookahead_frames", "past_frames"):
+            if getattr(self, name) is not None:
+                counts(0, MAX_WINDOW_FRAMES, "model.", **{name: getattr(self, name)})
         if self.lookahead_frames is None and (
             self.any_lookahead or self.lookahead_scope == "readout"
         ):
             raise InputError(
                 "an unbounded look-ahead needs lookahead_scope=layer any_lookahead=false"
             )
-        for part in self.without:
-            one_of("model.without", part, AVSTE_PARTS if self.name == "avste" else [])
-        for name in ("dropout", "layerdrop", "deaf_share", "mimi_dropout"):
-            if not 0 <= getattr(self, name) < 1:
-                raise InputError(f"model.{name} must be at least 0 and below 1")
+        at_least(0, "model.", dropout=self.dropout, layerdrop=self.layerdrop)
+        if max(self.dropout, self.layerdrop) >= 1:
+            raise InputError("model.dropout and model.layerdrop must be below 1")
 
-    def has(self, part: str) -> bool:
-        blind = part == "face_check" and self.modalities == "audio"
-        return self.name == "avste" and part not in self.without and not blind
+    @property
+    def mimi_fields(self) -> tuple[str, ...]:
+        """The fields of Mimi's `Encoded` that the model reads."""
+        return (
+            ("codes", "latent", "conv_latent") if self.logits == "release" else ("codes", "latent")
+        )
 
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
-        parts: dict[str, Any] = {
-            "size": Size(**values["size"]),
-            "fusion": FusionConfig(**values["fusion"]),
-        }
-        return cls(**values | parts)
+        nested: dict[str, Any] = {k: PartConfig(**values[k]) for k in ("video", "fusion", "head")}
+        nested["size"] = Size(**values["size"])
+        return cls(**values | nested)

@@ -4,7 +4,6 @@ Nothing in a file is imported or run: each class that it names becomes an inert 
 """
 
 import re
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +11,10 @@ import torch
 
 from avste.errors import InputError
 from avste.io.weights import Weights
-from avste.model.config import FusionConfig, ModelConfig, Size
-from avste.model.video import STEM_FRAMES
+from avste.model.config import ModelConfig, Size
+from avste.model.resnet import STEM_FRAMES
+from avste.options.registry import PartConfig
+from avste.rates import VOCABULARY
 
 HEAD_WIDTH = 64  # in Base and Large; the number of heads leaves no trace in any shape
 BACKBONE = "encoder.w2v_model."
@@ -33,12 +34,12 @@ BACKBONE_NAMES = [
     (r"feature_extractor_audio\.proj", "audio"),
     (r"feature_extractor_video\.proj", "video.project"),
     (r"feature_extractor_video\.resnet\.frontend3D\.0(\.conv)?", "video.stem"),
-    (r"feature_extractor_video\.resnet\.frontend3D\.1", "video.trunk.0.bn"),
-    (r"feature_extractor_video\.resnet\.frontend3D\.2", "video.trunk.0.relu"),
+    (r"feature_extractor_video\.resnet\.frontend3D\.1", "video.stem_bn"),
+    (r"feature_extractor_video\.resnet\.frontend3D\.2", "video.stem_relu"),
     *[
         (
             rf"feature_extractor_video\.resnet\.trunk\.layer{1 + block // 2}\.{block % 2}",
-            f"video.trunk.{1 + block}",
+            f"video.blocks.{block}",
         )
         for block in range(8)
     ],
@@ -55,7 +56,7 @@ BACKBONE_NAMES = [
 NAMES = [
     *[(rf"(?:{re.escape(BACKBONE)})?{old}\.", f"encoder.{new}.") for old, new in BACKBONE_NAMES],
     (r"encoder\.temporal_downsample\.", "downsample."),
-    (r"encoder\.mimi_head\.net\.1\.", "head."),
+    (r"encoder\.mimi_head\.net\.1\.", "head.linear."),
     (r"encoder\.cross_attn_fuser\.noisy_embed\.", "fusion.table."),
     (r"encoder\.cross_attn_fuser\.noisy_proj\.", "fusion.project."),
     (r"encoder\.cross_attn_fuser\.cross_attn\.in_proj_", "fusion.qkv."),
@@ -97,28 +98,28 @@ def read(path: Path) -> tuple[ModelConfig, Weights]:
         raise InputError(f"{path} lacks the tensor that becomes {missing}") from None
     if settings.get("_name") == "av_hubert" and settings.get("layer_norm_first") is False:
         raise InputError(f"{path} is a post-norm AV-HuBERT; only pre-norm ones are supported")
-    if "head.weight" not in weights:
+    if "head.linear.weight" not in weights:
         return ModelConfig(size=size, lookahead_frames=None, centred=True), weights
     return _avste_config(settings, size, weights, path), weights
 
 
 def make_causal(weights: Weights) -> Weights:
     """Move AV-HuBERT's two centred kernels into causal ones, keeping each tap at its own time."""
-    stem, half = weights["encoder.video.stem.weight"], STEM_FRAMES // 2
-    causal_stem = torch.zeros_like(stem)
-    causal_stem[:, half:] = stem[:, : half + 1]
-    # The present stands in for the future, so a still mouth gives what batch norm was fitted to.
-    causal_stem[:, -1] += stem[:, half + 1 :].sum(1)
-
-    # Future taps become the most distant past, at length zero: silent, but free to learn.
+    # Future taps become the most distant past, with a norm of zero: silent, but free to learn.
     future = (weights["encoder.position.weight_g"].shape[2] - 1) // 2
-    lengths = weights["encoder.position.weight_g"].roll(future, dims=2)
-    lengths[..., :future] = 0
-    return weights | {
-        "encoder.video.stem.weight": causal_stem,
-        "encoder.position.weight_g": lengths,
+    norms = weights["encoder.position.weight_g"].roll(future, dims=2)
+    norms[..., :future] = 0
+    causal = {
+        "encoder.position.weight_g": norms,
         "encoder.position.weight_v": weights["encoder.position.weight_v"].roll(future, dims=2),
     }
+    if (stem := weights.get("encoder.video.stem.weight")) is not None:
+        half, causal_stem = STEM_FRAMES // 2, torch.zeros_like(stem)
+        causal_stem[:, half:] = stem[:, : half + 1]
+        # The present stands in for the future, so a still mouth gives the same output as before.
+        causal_stem[:, -1] += stem[:, half + 1 :].sum(1)
+        causal["encoder.video.stem.weight"] = causal_stem
+    return weights | causal
 
 
 def _unpickle(path: Path) -> object:
@@ -169,7 +170,7 @@ def _reshape(weights: Weights) -> Weights:
         weights["downsample.weight"] = weights["downsample.weight"][:, :, None]
     if "fusion.table.weight" in weights:
         # The hard variant keeps a row for padding after the last token's.
-        weights["fusion.table.weight"] = weights["fusion.table.weight"][: len(weights["head.bias"])]
+        weights["fusion.table.weight"] = weights["fusion.table.weight"][:VOCABULARY]
         for kind in ("weight", "bias"):
             qkv = weights.pop(f"fusion.qkv.{kind}")
             weights[f"fusion.query.{kind}"] = qkv[: len(qkv) // 3]
@@ -194,15 +195,14 @@ def _avste_config(
 ) -> ModelConfig:
     if settings.get("_name") not in FUSION_OF:
         raise InputError(f"{path} is of the variant {settings.get('_name')}, which is unsupported")
-    fusion, lookahead = FusionConfig(name=FUSION_OF[settings["_name"]]), 4
-    lookahead = settings.get("lookahead_frames", lookahead)
-    if fusion.name != "none":
-        fusion = replace(
-            fusion,
-            heads=settings.get("cross_attn_heads", fusion.heads),
-            embed_width=weights["fusion.table.weight"].shape[1],
-            temperature=settings.get("logit_temperature", fusion.temperature),
-        )
+    fusion = PartConfig(name=FUSION_OF[settings["_name"]])
+    lookahead = settings.get("lookahead_frames", 4)
+    if "fusion.table.weight" in weights:
+        fusion.options = {
+            "heads": settings.get("cross_attn_heads", 4),
+            "embed_width": weights["fusion.table.weight"].shape[1],
+            "temperature": settings.get("logit_temperature", 1.0),
+        }
     as_released = {
         "speaker_cond": str(settings.get("speaker_cond")).lower() == "none",
         "prefix_length": not settings.get("prefix_length"),

@@ -1,8 +1,8 @@
-"""Ways to combine the encoder's features with what Mimi heard (paper, section 3.3)."""
+"""Ways to combine the encoder's features with Mimi's logits (paper, section 3.3)."""
 
 import math
-from collections.abc import Callable
-from typing import NamedTuple, TypeVar
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import torch
 import torch.nn.functional as F
@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from avste.errors import InputError
 from avste.model.config import ModelConfig
-from avste.nn.attention import Reach, attend
+from avste.nn.attention import AttentionWindow, attend
+from avste.options.registry import Count, Positive, Registry
 from avste.rates import FRAMES_PER_TOKEN, VOCABULARY
 from avste.streaming import State
 
@@ -21,12 +22,18 @@ class Fused(NamedTuple):
 
 
 class Fusion(nn.Module):
-    """The base class, and the fusion `none`: it passes the encoder's features on."""
+    """The base class. A subclass finds its options in `self.options`.
 
-    future_tokens: float = 0  # how many of Mimi's later tokens an output reads
+    They are a plain dict, unless it declares a dataclass `Options`, which has them checked.
+    """
+
+    Options: Any = dict
+    future_tokens: float = 0  # how many later tokens of either input an output reads
+    future_mimi_tokens: float = 0  # in its place, if only Mimi's are read: they come sooner
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
+        self.options: Any = config.fusion.options
 
     def forward(
         self, features: Tensor, logits: Tensor, tokens: Tensor | None, state: State
@@ -39,52 +46,46 @@ class Fusion(nn.Module):
         return Fused(features)
 
 
-FUSIONS: dict[str, type[Fusion]] = {"none": Fusion}
-FusionClass = TypeVar("FusionClass", bound=type[Fusion])
+FUSIONS = Registry[Fusion]("fusion")
+register_fusion = FUSIONS.register
 
 
-def register_fusion(name: str) -> Callable[[FusionClass], FusionClass]:
-    """A class decorator that lets configs and checkpoints ask for a fusion by `name`."""
+@register_fusion("none")
+class NoFusion(Fusion):
+    """S-AVH: passes the encoder's features on."""
 
-    def register(fusion: FusionClass) -> FusionClass:
-        if name in FUSIONS and FUSIONS[name].__qualname__ != fusion.__qualname__:
-            raise InputError(f"another fusion is already registered as {name!r}")
-        FUSIONS[name] = fusion
-        return fusion
-
-    return register
-
-
-def build_fusion(config: ModelConfig) -> Fusion:
-    if config.fusion.name not in list(FUSIONS):
-        raise InputError(
-            f"no fusion is registered as {config.fusion.name!r} (known: {', '.join(FUSIONS)}); "
-            "import the module that registers it first"
-        )
-    return FUSIONS[config.fusion.name](config)
+    @dataclass
+    class Options:
+        pass
 
 
 @register_fusion("soft")
 class SoftAttention(Fusion):
     """Eq. 3-5: the encoder's features attend to Mimi's expected token embedding."""
 
+    @dataclass
+    class Options:
+        heads: Count = 4
+        embed_width: Count = 256
+        temperature: Positive = 1.0  # of the softmax over Mimi's logits
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        width, future = config.size.width, config.lookahead_frames
-        if width % config.fusion.heads:
-            raise InputError("size.width must divide by fusion.heads")
+        width, future, options = config.size.width, config.lookahead_frames, self.options
+        if width % options.heads:
+            raise InputError("size.width must divide by fusion.options.heads")
         # The paper reuses the encoder's number here, although these steps are twice as long.
         if config.any_lookahead:
             future = 0
         elif future is not None and config.lookahead_scope != "layer":
             future //= FRAMES_PER_TOKEN
         past = None if config.past_frames is None else config.past_frames // FRAMES_PER_TOKEN
-        self.reach = Reach(past, future)
-        self.future_tokens = math.inf if future is None else future
-        self.heads, self.temperature = config.fusion.heads, config.fusion.temperature
+        self.window = AttentionWindow(past, future)
+        self.future_mimi_tokens = math.inf if future is None else future
+        self.heads, self.temperature = options.heads, options.temperature
         self.dropout = config.dropout
-        self.table = nn.Embedding(VOCABULARY, config.fusion.embed_width)
-        self.project = nn.Linear(config.fusion.embed_width, width)
+        self.table = nn.Embedding(VOCABULARY, options.embed_width)
+        self.project = nn.Linear(options.embed_width, width)
         self.query = nn.Linear(width, width)
         self.key_value = nn.Linear(width, 2 * width)
         self.out = nn.Linear(width, width)
@@ -100,15 +101,17 @@ class SoftAttention(Fusion):
         return (logits / self.temperature).softmax(-1)
 
     def embed(self, probabilities: Tensor) -> Tensor:
+        """`[batch, steps, 2048]` to the expected embedding, `[batch, steps, width]`."""
         return self.project(probabilities @ self.table.weight)
 
     def cross_attend(
-        self, asking: Tensor, asked: Tensor, residual: Tensor, tokens: Tensor | None, state: State
+        self, source: Tensor, context: Tensor, residual: Tensor, tokens: Tensor | None, state: State
     ) -> Tensor:
-        queries = self.query(asking).unflatten(2, (self.heads, -1))
-        keys, values = self.key_value(asked).unflatten(2, (2, self.heads, -1)).unbind(2)
+        """`source` gives the queries, and `context` the keys: all are `[batch, steps, width]`."""
+        queries = self.query(source).unflatten(2, (self.heads, -1))
+        keys, values = self.key_value(context).unflatten(2, (2, self.heads, -1)).unbind(2)
         dropout = self.dropout if self.training else 0.0
-        attended = attend(state, self, queries, keys, values, self.reach, tokens, dropout)
+        attended = attend(state, self, queries, keys, values, self.window, tokens, dropout)
         return self.norm(state.take(self, residual, attended.shape[1]) + self.out(attended))
 
 
@@ -122,7 +125,12 @@ class HardAttention(SoftAttention):
 
 @register_fusion("reversed")
 class ReversedAttention(SoftAttention):
-    """Appendix A: Mimi's side asks, and the encoder's answers. The residual stays the encoder's."""
+    """Appendix A: Mimi's embedding attends to the encoder's features, which stay the residual."""
+
+    def __init__(self, config: ModelConfig) -> None:
+        super().__init__(config)
+        # The window now covers the encoder's later outputs, so the two look-aheads add up.
+        self.future_tokens = self.future_mimi_tokens
 
     def forward(
         self, features: Tensor, logits: Tensor, tokens: Tensor | None, state: State
@@ -135,9 +143,13 @@ class ReversedAttention(SoftAttention):
 class GatedAttention(SoftAttention):
     """Eq. 6-8, the paper's model: soft attention, then a gate led by Mimi's entropy."""
 
+    @dataclass
+    class Options(SoftAttention.Options):
+        gate_width: Count | None = None  # by default a quarter of the width, and at least 64
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
-        hidden = max(config.size.width // 4, 64)
+        hidden = self.options.gate_width or max(config.size.width // 4, 64)
         self.prior_weight = nn.Parameter(torch.ones(1))
         self.gate_hidden = nn.Linear(2 * config.size.width, hidden)
         self.gate_out = nn.Linear(hidden, 1)

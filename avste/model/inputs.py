@@ -1,11 +1,12 @@
 """What goes into a model, and what comes out."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from avste.codec.logits import token_logits
+from avste.codec.quantizer import scaled_latents
 from avste.rates import (
     CODEBOOKS,
     LATENT_WIDTH,
@@ -16,34 +17,47 @@ from avste.rates import (
 )
 from avste.streaming import State
 
-IGNORED = -100  # the clean code of a padded token, which cross-entropy leaves out
-
 
 @dataclass
-class Heard:
-    """What Mimi made of the noisy audio: in all, a row for each started 80 ms."""
+class MimiOutput:
+    """What Mimi made of the noisy audio. A whole clip has a token for each started 80 ms."""
 
     codes: Tensor  # [batch, tokens, 8]
-    latent: Tensor  # [batch, tokens, 256]; or the convolutional one, at 25 Hz, for `release`
+    latent: Tensor  # [batch, tokens, 256]; the semantic one, before quantisation
     logits: Tensor  # [batch, tokens, 2048]
     codebooks: Tensor  # [8, 2048, 256]; Mimi's, and so no part of a checkpoint
 
     @classmethod
     def of(
-        cls, codes: Tensor, latent: Tensor, codebooks: Tensor, kind: str, state: State
-    ) -> "Heard":
-        return cls(codes, latent, token_logits(kind, latent, codebooks, state), codebooks)
+        cls,
+        codes: Tensor,
+        latent: Tensor,
+        codebooks: Tensor,
+        logits: str,
+        state: State,
+        conv_latent: Tensor | None = None,
+    ) -> "MimiOutput":
+        """Derive the kind of `logits` that a model reads. Only `release` needs `conv_latent`."""
+        source = conv_latent if logits == "release" and conv_latent is not None else latent
+        return cls(codes, latent, token_logits(logits, source, codebooks, state), codebooks)
+
+    def features(self) -> Tensor:
+        """The semantic and the acoustic latent, at values near 1: `[batch, tokens, 512]`."""
+        return scaled_latents(self.latent, self.codes, self.codebooks)
 
 
 @dataclass
 class Inputs:
-    """Whole clips, or the next piece of a stream, in which each part may run at its own pace."""
+    """Whole clips, or the next piece of a stream, in which each input may run at its own pace."""
 
     audio: Tensor  # [batch, samples] at 16 kHz, in [-1, 1]
-    mouth: Tensor  # [batch, frames, 96 or 88, same] uint8; in all, a frame per started 40 ms
+    mouth: Tensor  # [batch, frames, 96 or 88, same] uint8; a clip has a frame per started 40 ms
     present: Tensor  # [batch, frames] bool, on the CPU; False where there is no picture
-    heard: Heard
+    mimi: MimiOutput
     samples: Tensor | None = None  # [batch] true lengths, where clips are padded to one length
+    # [batch] bool each. Modality dropout sets them False to hide an input from the encoder.
+    keep_audio: Tensor | None = None
+    keep_mimi: Tensor | None = None
 
     @property
     def frames(self) -> Tensor | None:
@@ -62,24 +76,15 @@ class Inputs:
             zeros(1, SAMPLES_PER_FRAME),
             zeros(1, 1, VIEW_PIXELS, VIEW_PIXELS, dtype=torch.uint8),
             torch.zeros(1, 1, dtype=torch.bool),
-            Heard(codes, zeros(1, 1, LATENT_WIDTH), zeros(1, 1, VOCABULARY), codebooks),
+            MimiOutput(codes, zeros(1, 1, LATENT_WIDTH), zeros(1, 1, VOCABULARY), codebooks),
         )
 
 
-@dataclass
+@dataclass(kw_only=True)
 class Outputs:
-    """Whatever has a gradient here must reach the loss, or several processes wait for ever."""
+    """A head that has more to give to its loss terms returns a subclass."""
 
     logits: Tensor  # [batch, tokens, 2048], over the clean semantic token
-    heard_codes: Tensor  # [batch, tokens, 8]; Mimi's own, for the same tokens
+    features: Tensor  # [batch, tokens, width]; what the head read
+    mimi_codes: Tensor  # [batch, tokens, 8]; Mimi's own, for the same tokens
     gate: Tensor | None = None  # [batch, tokens]; the weight given to Mimi's side, 0 to 1
-    parts: dict[str, Tensor] = field(default_factory=dict)  # what a head's loss and codes need
-    strange: Tensor | None = None  # [batch, tokens]; no face is seen, or one unlike training's
-
-
-@dataclass
-class Targets:
-    codes: Tensor  # [batch, tokens, 8] of the clean audio; `IGNORED` where padded
-    stranger: Tensor  # [batch] bool; a voice whose acoustic codes must be left alone
-    codebooks: Tensor
-    latent: Tensor | None = None  # [batch, tokens, 256], for soft targets

@@ -11,7 +11,7 @@ from avste.streaming import State
 
 
 @dataclass(frozen=True)
-class Reach:
+class AttentionWindow:
     """How many steps before and after its own a query may attend to. None is no bound."""
 
     past: int | None = None
@@ -24,7 +24,7 @@ def attend(
     queries: Tensor,
     keys: Tensor,
     values: Tensor,
-    reach: Reach,
+    window: AttentionWindow,
     lengths: Tensor | None = None,
     dropout: float = 0.0,
 ) -> Tensor:
@@ -34,19 +34,19 @@ def attend(
     may arrive at different paces. The result is `[batch, ready, heads * head_width]`. Keys from
     `lengths` `[batch]` on are padding.
     """
-    # `lead` is how many keys there are from the first waiting query's own on.
+    # `lead` counts the keys from the position of the first waiting query to the newest.
     lead = state.memory.get((key, "lead"), 0) + keys.shape[1]
     real = None
-    if reach.past is not None and ((key, "real") in state.memory or not state.final):
-        real = _full_window(state, key, keys, reach.past)
+    if window.past is not None and ((key, "real") in state.memory or not state.final):
+        real = _full_window(state, key, keys, window.past)
     queries = state.extend((key, "queries"), queries)
     keys, values = state.extend((key, "keys"), keys), state.extend((key, "values"), values)
     ready = queries.shape[1]
     if not state.final:
-        ready = 0 if reach.future is None else max(0, min(ready, lead - reach.future))
+        ready = 0 if window.future is None else max(0, min(ready, lead - window.future))
 
     first = keys.shape[1] - lead
-    visible = _band(ready, keys.shape[1], first, reach, keys.device)
+    visible = _band(ready, keys.shape[1], first, window, keys.device)
     if real is not None:
         visible = visible & real[:, None, None]
     if lengths is not None:
@@ -60,7 +60,7 @@ def attend(
     with torch.autocast("cpu", enabled=False):
         attended = F.scaled_dot_product_attention(q, k, v, visible, dropout)
 
-    forget = 0 if reach.past is None else max(0, first + ready - reach.past)
+    forget = 0 if window.past is None else max(0, first + ready - window.past)
     state.memory[key, "lead"], state.memory[key, "queries"] = lead - ready, queries[:, ready:]
     state.memory[key, "keys"], state.memory[key, "values"] = keys[:, forget:], values[:, forget:]
     if real is not None:
@@ -79,9 +79,11 @@ def _full_window(state: State, key: Hashable, keys: Tensor, past: int) -> Tensor
     return F.pad(state.memory[key, "real"], (0, steps), value=True)
 
 
-def _band(queries: int, keys: int, first: int, reach: Reach, device: torch.device) -> Tensor:
-    """`[queries, keys]`: what is within reach, where key `first` is the first query's own."""
+def _band(
+    queries: int, keys: int, first: int, window: AttentionWindow, device: torch.device
+) -> Tensor:
+    """`[queries, keys]`: which keys each query sees. Key `first` is at the first query's time."""
     visible = torch.ones(queries, keys, dtype=torch.bool, device=device)
-    if reach.future is not None:
-        visible.tril_(first + reach.future)
-    return visible if reach.past is None else visible.triu_(first - reach.past)
+    if window.future is not None:
+        visible.tril_(first + window.future)
+    return visible if window.past is None else visible.triu_(first - window.past)

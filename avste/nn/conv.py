@@ -3,8 +3,11 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from avste.nn.linear import FrozenLinear
+from avste.nn.kernels import Product, packed_product
+from avste.nn.packing import Packable
 from avste.streaming import State
+
+MATRIX_MIN_WEIGHTS = 2**19  # with fewer, copying the input's windows costs more than it saves
 
 
 def convolve(
@@ -20,7 +23,7 @@ def convolve(
     return y.squeeze(2).transpose(1, 2)
 
 
-class CausalConv(nn.Conv2d):
+class CausalConv(nn.Conv2d, Packable):
     """A convolution over time, padded on the left only: by default with `size - stride` zeros."""
 
     def __init__(
@@ -35,23 +38,23 @@ class CausalConv(nn.Conv2d):
     ) -> None:
         super().__init__(inputs, outputs, (1, size), (1, stride), groups=groups, bias=bias)
         self.left = size - stride if left is None else left
-        self.packed: FrozenLinear | None = None
 
-    def pack(self) -> None:
-        """Lay frozen CPU weights out for oneDNN's matrix product, once and not at every call.
-
-        Only where that wins: with small kernels, copying the input's windows costs more.
-        """
-        if self.groups == 1 and (self.kernel_size[1] == 1 or self.weight.numel() > 2**19):
-            matrix = self.weight.permute(0, 2, 3, 1).flatten(1)
-            self.packed = FrozenLinear(matrix, self.bias)
+    def pack(self, precision: str) -> None:
+        large = self.kernel_size[1] == 1 or self.weight.numel() > MATRIX_MIN_WEIGHTS
+        if self.groups == 1 and large:
+            super().pack(precision)
 
     def forward(self, x: Tensor, state: State) -> Tensor:  # type: ignore[override]
         """`[batch, time, inputs]` to `[batch, time / stride, outputs]`."""
         size, stride = self.kernel_size[1], self.stride[1]
         if size > 1:
             x = state.windows(self, x, size, stride, self.left)
-        if self.packed is None or not x.shape[1]:
+        product = self.packed(x, self._product) if x.is_cpu and x.shape[1] else None
+        if product is None:
             return convolve(x, self.weight, self.bias, stride, self.groups)
-        windows = x.flatten(1).unfold(1, size * self.in_channels, stride * self.in_channels)
-        return self.packed(windows)
+        if size > 1 or stride > 1:
+            x = x.flatten(1).unfold(1, size * self.in_channels, stride * self.in_channels)
+        return product(x)
+
+    def _product(self, precision: str) -> Product:
+        return packed_product(self.weight.permute(0, 2, 3, 1).flatten(1), self.bias, precision)

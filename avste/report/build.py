@@ -3,6 +3,7 @@
 import base64
 import io
 import json
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -124,15 +125,16 @@ def _section(group: list[Results], number: str) -> Section:
         section.tables = {f"{number}-{k}": v for k, v in dialogue.dialogue_tables(first).items()}
         section.exchanges = _with_audio(first, dialogue.exchanges(first))
         return section
-    for metric in first.metrics:
-        stem = f"{number}-{metric}"
-        section.tables[f"{stem}-summary"] = tables.summary_table(group, metric)
-        section.tables[f"{stem}-differences"] = tables.difference_table(group, metric)
-        section.tables[f"{stem}-by-snr"] = tables.grid_table(group, metric, with_paper=True)
-    metric = first.metrics[0]
-    for name, draw in (("snr", figures.by_snr), ("lookahead", figures.by_lookahead)):
-        if figure := draw(group, metric):
-            section.figures[f"{number}-{metric}-by-{name}"] = _png(figure)
+    metrics = dict.fromkeys(metric for results in group for metric in results.metrics)
+    for place, metric in enumerate(metrics):
+        scored = [results for results in group if metric in results.metrics]
+        stem = f"{number}-{re.sub(r'[^A-Za-z0-9_-]', '_', metric)}"  # it names files
+        section.tables[f"{stem}-summary"] = tables.summary_table(scored, metric)
+        section.tables[f"{stem}-differences"] = tables.difference_table(scored, metric)
+        section.tables[f"{stem}-by-snr"] = tables.grid_table(scored, metric, with_paper=True)
+        for name, draw in (("snr", figures.by_snr), ("lookahead", figures.by_lookahead)):
+            if place == 0 and (figure := draw(scored, metric)):
+                section.figures[f"{stem}-by-{name}"] = _png(figure)
     section.examples = [_example(first, example) for example in first.about["examples"]]
     return section
 

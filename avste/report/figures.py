@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from avste.evaluation.intervals import Estimate, estimate
-from avste.evaluation.results import METRICS, MIMI, MODEL, Results
+from avste.evaluation.intervals import Estimate
+from avste.evaluation.results import MIMI, MODEL, Results
 from avste.rates import TOKEN_MS
-from avste.report.tables import systems
+from avste.report.tables import System, systems, title
 
 STYLE: Any = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign
@@ -33,9 +33,9 @@ def by_snr(group: Sequence[Results], metric: str) -> Figure | None:
     axes = figure.subplots()
     for system in systems(group):
         columns = ([c for c in conditions if c.snr_db == snr] for snr in snrs)
-        points = [estimate(system.counts(metric, column)) for column in columns]
+        points = [system.estimate(metric, column) for column in columns]
         _band(axes, snrs, points, system.name, "0.4" if system.key == MIMI else None)
-    axes.set(xlabel="SNR (dB)", ylabel=METRICS[metric], xticks=snrs)
+    axes.set(xlabel="SNR (dB)", ylabel=title(group, metric), xticks=snrs)
     figure.legend(loc="outside right upper")
     return figure
 
@@ -56,10 +56,10 @@ def by_lookahead(group: Sequence[Results], metric: str) -> Figure | None:
     by_setting, by_time = figure.subplots(1, 2, sharey=True)
     for scope, label in SCOPES.items():
         members = sorted((r for r in family if _in_scope(r, scope)), key=_frames)
-        points = [estimate(r.counts(MODEL, metric, conditions)) for r in members]
+        points = [System(r.name, r, MODEL).estimate(metric, conditions) for r in members]
         _band(by_setting, [*map(_frames, members)], points, label)
         _band(by_time, [r.about["lookahead_ms"] for r in members], points, label)
-    by_setting.set(xlabel="Look-ahead setting (frames)", ylabel=f"{METRICS[metric]}, 0 dB")
+    by_setting.set(xlabel="Look-ahead setting (frames)", ylabel=f"{title(group, metric)}, 0 dB")
     by_time.set(xlabel="True look-ahead (ms)")
     by_setting.legend(loc="lower right")
     return figure

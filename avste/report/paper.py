@@ -12,7 +12,8 @@ def published(results: Results, system: str, metric: str, source: str) -> dict[s
     model = results.about["model"]
     variant = (MIMI, "") if system == MIMI else (model["fusion"]["name"], model["modalities"])
     as_in_paper = (
-        model["name"] == "paper"
+        (model["video"]["name"], model["head"]["name"], model["mimi_input"])
+        == ("resnet", "token", False)
         and (model["lookahead_frames"], model["lookahead_scope"]) == (4, "layer")
         and model["logits"] != "distance"
     )

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 from avste.data.config import CLEAN
 from avste.data.mixing import Condition
-from avste.evaluation.intervals import Counts, estimate
-from avste.evaluation.results import METRICS, MIMI, MODEL, Results
+from avste.evaluation.intervals import Estimate, estimate
+from avste.evaluation.results import MIMI, MODEL, Results
 from avste.report.formats import Cell, Difference, Table
 from avste.report.paper import published
 
@@ -16,8 +16,17 @@ class System(NamedTuple):
     results: Results
     key: str  # which side of the results: MIMI or MODEL
 
-    def counts(self, metric: str, conditions: Sequence[Condition]) -> Counts:
-        return self.results.counts(self.key, metric, conditions)
+    def estimate(
+        self, metric: str, conditions: Sequence[Condition], minus: "System | None" = None
+    ) -> Estimate:
+        """The mean over `conditions`, or its paired difference from the system `minus`."""
+        counts = self.results.counts(self.key, metric, conditions)
+        base = None if minus is None else minus.results.counts(minus.key, metric, conditions)
+        return estimate(counts, base, self.results.metrics[metric]["percent"])
+
+
+def title(group: Sequence[Results], metric: str) -> str:
+    return group[0].metrics[metric]["title"]
 
 
 def systems(group: Sequence[Results]) -> list[System]:
@@ -38,13 +47,14 @@ def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) 
     snrs = sorted({c.snr_db or 0 for noisy in sources.values() for c in noisy}, reverse=True)
     keys = [CLEAN] * len(clean) + [f"{snr:g}" for snr in snrs] + ["mean"] * bool(snrs)
     header = [{CLEAN: "Clean", "mean": "Mean in noise"}.get(key, f"{key} dB") for key in keys]
-    table = Table(f"{METRICS[metric]}, with 95% intervals", ["Source", "System", *header], labels=2)
+    table = Table(
+        f"{title(group, metric)}, with 95% intervals", ["Source", "System", *header], labels=2
+    )
     for source, noisy in (sources or {CLEAN: []}).items():
         columns = {CLEAN: clean, "mean": noisy} | {f"{c.snr_db:g}": [c] for c in noisy}
         for system in systems(group):
             cells: list[Cell] = [
-                estimate(system.counts(metric, columns[key])) if key in columns else ""
-                for key in keys
+                system.estimate(metric, columns[key]) if key in columns else "" for key in keys
             ]
             table.rows.append([source, system.name, *cells])
             if with_paper and (row := published(system.results, system.key, metric, source)):
@@ -60,12 +70,12 @@ def summary_table(group: Sequence[Results], metric: str) -> Table:
     """The layout of the paper's Table 2: each source averaged over its SNRs."""
     columns = summary_columns(group[0])
     table = Table(
-        f"{METRICS[metric]}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2
+        f"{title(group, metric)}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2
     )
     for system in systems(group):
         lookahead_ms = 0 if system.key == MIMI else system.results.about["lookahead_ms"]
         lookahead = "unbounded" if lookahead_ms is None else f"{lookahead_ms:g} ms"
-        cells = [estimate(system.counts(metric, conditions)) for conditions in columns.values()]
+        cells = [system.estimate(metric, conditions) for conditions in columns.values()]
         table.rows.append([system.name, lookahead, *cells])
     return table
 
@@ -73,13 +83,12 @@ def summary_table(group: Sequence[Results], metric: str) -> Table:
 def difference_table(group: Sequence[Results], metric: str) -> Table:
     """The first model against Mimi, and each other against the first, clip by clip."""
     columns = summary_columns(group[0])
-    title = f"{METRICS[metric]}: paired differences; n.s. where the interval includes zero"
-    table = Table(title, ["System", "Minus", *columns], labels=2)
+    caption = f"{title(group, metric)}: paired differences; n.s. where the interval includes zero"
+    table = Table(caption, ["System", "Minus", *columns], labels=2)
     mimi, first, *others = systems(group)
     for system, base in [(first, mimi), *((other, first) for other in others)]:
         cells = [
-            Difference(estimate(system.counts(metric, conditions), base.counts(metric, conditions)))
-            for conditions in columns.values()
+            Difference(system.estimate(metric, conditions, base)) for conditions in columns.values()
         ]
         table.rows.append([system.name, base.name, *cells])
     return table

@@ -35,9 +35,13 @@ def fastest_precision(device: torch.device) -> str:
     """bf16 where the hardware has it; else fp16 on a GPU and fp32 on a CPU."""
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if device.type == "cpu" and torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if _cpu_has(device, "avx512_bf16") else "fp32"
 
 
 def has_int8(device: torch.device) -> bool:
-    """Without VNNI, a CPU's 8-bit products saturate and give wrong sums."""
-    return device.type == "cpu" and torch.cpu._is_vnni_supported()
+    """Whether this is a CPU with VNNI. Without it, 8-bit products saturate and give wrong sums."""
+    return _cpu_has(device, "avx512_vnni")
+
+
+def _cpu_has(device: torch.device, instructions: str) -> bool:
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get(instructions))

@@ -1,6 +1,7 @@
 """Options of a training run. configs/trainer/ holds their values."""
 
 from dataclasses import dataclass
+from typing import Any
 
 from avste.data.config import DataConfig, NoiseConfig, VarietyConfig
 from avste.errors import InputError
@@ -33,7 +34,6 @@ class TrainerConfig:
     # These change speed and memory, and may differ when a run resumes.
     micro_batch_frames: int | None = None  # per forward pass; gradients accumulate over them
     recompute: bool = False  # activation checkpointing
-    tuned: bool = True  # False is the benchmark's baseline
     workers: int | None = None
     save_every_minutes: float = 10.0
 
@@ -48,28 +48,43 @@ class TrainerConfig:
         for name, value in vars(self).items():
             if not isinstance(value, str):
                 at_least(0, "trainer.", **{name: value})
-        for name in ("beta1", "beta2", "label_smoothing"):
-            if vars(self).get(name, 0) >= 1:
-                raise InputError(f"trainer.{name} must be below 1")
+        if max(self.beta1, self.beta2) >= 1:
+            raise InputError("trainer.beta1 and trainer.beta2 must be below 1")
         one_of("trainer.precision", self.precision, ["auto", "fp32", "bf16", "fp16"])
 
 
 @dataclass(kw_only=True)
 class EnhancerTrainerConfig(TrainerConfig):
-    label_smoothing: float = 0.0
-    stranger_weight: float = 0.3
+    # With `model.any_lookahead`, the batches that use the longest. The shorter ones share the rest.
+    full_lookahead_share: float = 0.5
     freeze_encoder: bool = False
     compile: bool | None = None  # None: on a GPU. It may differ when a run resumes
 
 
+@dataclass(kw_only=True)
+class LossConfig:
+    """configs/loss/ holds the values."""
+
+    # Registered terms by name, each with its weight or with its options.
+    terms: dict[str, Any]
+    other_voice_weight: float = 0.3
+    # The options of several terms refer to these two.
+    label_smoothing: float = 0.0
+    soft_share: float = 0.0
+
+    def __post_init__(self) -> None:
+        at_least(0, "loss.", other_voice_weight=self.other_voice_weight)
+
+
+# Options that do not change a run's result, and so may differ when it resumes.
 OPERATIONAL = (
     "output",
     "device",
+    "accept_other_code",
     "data.memory_mb",
     "trainer.micro_batch_frames",
     "trainer.recompute",
     "trainer.compile",
-    "trainer.tuned",
     "trainer.workers",
     "trainer.save_every_minutes",
 )
@@ -84,9 +99,10 @@ class RunConfig:
     trainer: TrainerConfig
     seed: int = 0
     device: str = "auto"
+    accept_other_code: bool = False  # keep a finished run although the code has changed since
 
     def manifests(self) -> list[str | None]:
-        """Those that the run reads. It refuses to resume if one has changed."""
+        """The manifests that the run reads. It refuses to resume if one has changed."""
         return [self.data.train, self.data.valid]
 
 
@@ -94,6 +110,7 @@ class RunConfig:
 class TrainConfig(RunConfig):
     trainer: EnhancerTrainerConfig
     model: ModelConfig
+    loss: LossConfig
     noise: NoiseConfig
     variety: VarietyConfig
     init: str | None = None  # a checkpoint to start from

@@ -1,67 +1,93 @@
 """`avste train`: the enhancer's data and model, put into the training loop."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from accelerate import Accelerator
 
 from avste.codec.cache import Cache
 from avste.codec.mimi import load_mimi
-from avste.data.examples import Examples
+from avste.data.config import VarietyConfig
+from avste.data.examples import Examples, for_validation, resolve_variety, variety_parts
 from avste.data.manifest import Clip
 from avste.data.mixing import Mixer
 from avste.data.reader import Reader
 from avste.errors import InputError
-from avste.model import checkpoint
-from avste.model.network import Network
+from avste.io.provenance import describe_code
+from avste.model.initialise import initialise
+from avste.model.network import Network, model_parts, resolve_model
 from avste.training.config import TrainConfig
-from avste.training.feed import Feed
+from avste.training.data import TrainingData
+from avste.training.loader import EnhancerLoader
 from avste.training.loop import run_training
+from avste.training.losses import LOSS_TERMS, Loss, resolve_loss
 from avste.training.objective import EnhancerTrainer
 from avste.training.plan import Plan
+from avste.training.run import Run
 from avste.training.step import Trainer
 
 
 def train(config: TrainConfig) -> Path:
     """Train, or go on where the same config left off, and return the best checkpoint."""
-    return run_training(config, _build)
+    return run_training(enhancer_run(config), _build)
 
 
-def _build(config: TrainConfig, accelerator: Accelerator, resumes: bool) -> tuple[Feed, Trainer]:
-    mimi = load_mimi(accelerator.device)
-    feed, network = enhancer_feed(config, Cache.of(mimi), accelerator), Network(config.model)
+def enhancer_run(config: TrainConfig) -> Run[TrainConfig]:
+    """The run that `config` describes, with every option of every part filled in."""
+    config = replace(
+        config,
+        model=resolve_model(config.model),
+        loss=resolve_loss(config.loss),
+        variety=resolve_variety(config.variety),
+    )
+    terms = [LOSS_TERMS[name] for name in config.loss.terms]
+    parts = [*model_parts(config.model), *terms, *variety_parts(config.variety)]
+    return Run(config, describe_code(__name__, parts))
+
+
+def _build(
+    config: TrainConfig, accelerator: Accelerator, resumes: bool
+) -> tuple[TrainingData, Trainer]:
+    mimi, loss = load_mimi(accelerator.device), Loss(config.loss, config.model)
+    data = enhancer_data(config, Cache.of(mimi), accelerator, loss.clean_fields)
+    network = Network(config.model)
     if config.init and not resumes:
-        checkpoint.initialise(network, config.init)
-    return feed, EnhancerTrainer(network, mimi, config.trainer, accelerator)
+        new = [name for name in initialise(network, config.init) if name.startswith("encoder.")]
+        if new and config.trainer.freeze_encoder:
+            raise InputError(f"{config.init} lacks {new[0]}, so the encoder cannot be frozen")
+    return data, EnhancerTrainer(network, loss, mimi, config.trainer, accelerator)
 
 
-def enhancer_feed(config: TrainConfig, cache: Cache, accelerator: Accelerator) -> Feed:
-    reader, variety = Reader(config.data.memory_mb), config.variety
-    plan = Plan(config, reader, variety.speech, variety.speech_share, config.noise.seed)
+def enhancer_data(
+    config: TrainConfig,
+    cache: Cache,
+    accelerator: Accelerator,
+    clean_fields: tuple[str, ...] = ("codes",),
+) -> TrainingData:
+    """`clean_fields` are those of Mimi's `Encoded` that the loss reads."""
+    reader, with_video = Reader(config.data.memory_mb), config.model.modalities != "audio"
+    plan = Plan(config, reader, config.variety, config.noise.seed)
+    other_voices = {clip.id for clip in plan.train[plan.corpus_clips :]}
 
-    def examples(split: str, clips: list[Clip], fixed_mixtures: int | None) -> Examples:
-        if config.model.modalities != "audio" and not any(clip.video for clip in clips):
+    def loader(
+        split: str, clips: list[Clip], variety: VarietyConfig, fixed_mixtures: int | None
+    ) -> EnhancerLoader:
+        if with_video and not any(clip.video for clip in clips):
             manifest = config.data.manifest(split)
             raise InputError(f"no clip of {manifest} has a video; set model.modalities=audio")
-        mixer = Mixer(config.noise, split, reader, variety)
+        mixer = Mixer(config.noise, split, reader)
         if any(clip.condition is None for clip in clips):
             mixer.open()
-        soft = split == "train" and config.model.has("soft_targets")
-        return Examples(
+        return EnhancerLoader(
             clips=clips,
-            mixer=mixer,
-            cache=cache,
-            model=config.model,
             batch_frames=config.trainer.forward_frames,
-            fixed_mixtures=fixed_mixtures,
-            strangers={clip.id for clip in plan.train[plan.corpus_clips :]},
-            augment=split == "train",
-            target_fields=("codes", "latent") if soft else ("codes",),
-            damages=variety.video,
+            examples=Examples(clips, mixer, variety, fixed_mixtures, with_video, other_voices),
+            cache=cache,
+            noisy_fields=config.model.mimi_fields,
         )
 
-    return Feed(
-        plan,
-        examples("train", plan.train, config.data.fixed_mixtures),
-        examples("valid", plan.valid, config.trainer.valid_mixtures),
-        accelerator,
-    )
+    train = loader("train", plan.train, config.variety, config.data.fixed_mixtures)
+    train.clean_fields = clean_fields
+    variety = for_validation(resolve_variety(config.variety))
+    valid = loader("valid", plan.valid, variety, config.trainer.valid_mixtures)
+    return TrainingData(plan, train, valid, accelerator)

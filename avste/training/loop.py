@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
-from typing import TypeVar
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -16,17 +16,15 @@ from accelerate.utils import gather_object
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
-from avste.data.loading import Loaded
+from avste.data.loading import LoadResult
 from avste.errors import InputError, Stopped
 from avste.runtime import distributed
 from avste.runtime.seeds import generator
 from avste.training.config import RunConfig
-from avste.training.feed import Feed
-from avste.training.run import Run
+from avste.training.data import TrainingData
+from avste.training.run import Config, Run
 from avste.training.schedule import learning_rate
-from avste.training.step import Trainer
-
-Config = TypeVar("Config", bound=RunConfig)
+from avste.training.step import Averages, Trainer
 
 log = logging.getLogger(__name__)
 
@@ -35,45 +33,39 @@ SKIPPED_SHARE_ALLOWED = 0.01
 
 
 def run_training(
-    config: Config, build: Callable[[Config, Accelerator, bool], tuple[Feed, Trainer]]
+    run: Run[Config], build: Callable[[Config, Accelerator, bool], tuple[TrainingData, Trainer]]
 ) -> Path:
     """Train, or go on where the same config left off, and return the best checkpoint.
 
     `build` is told whether the run resumes, in which case its first weights do not matter.
     """
-    run = Run(config)
-    run.check()
-    if run.finished():
-        log.info("%s is already finished.", run.folder)
-    else:
-        accelerator = distributed.start(config.device)
-        torch.manual_seed(config.seed)
-        Loop(config, run, *build(config, accelerator, run.resumes())).run_to_end()
+    if not run.finished():
+        accelerator = distributed.start(run.config.device)
+        torch.manual_seed(run.config.seed)
+        Loop(run, *build(run.config, accelerator, run.resumes())).run_to_end()
     return run.best
 
 
 class Loop:
-    def __init__(self, config: RunConfig, run: Run, feed: Feed, trainer: Trainer) -> None:
-        self.config, self.run, self.feed, self.trainer = config, run, feed, trainer
+    def __init__(self, run: Run[Any], data: TrainingData, trainer: Trainer) -> None:
+        self.config: RunConfig = run.config
+        self.run, self.data, self.trainer = run, data, trainer
         self.accelerator = trainer.accelerator
         self.writes = self.accelerator.is_main_process
         self.board: SummaryWriter | None = None
-        self.progress, saved = run.load()
-        if saved is not None:
-            trainer.load_state_dict(saved)
-            log.info("Resuming %s at step %d.", run.folder, self.progress.step)
+        self.progress = run.restore(trainer)
 
     def run_to_end(self) -> None:
         progress = self.progress
         with ExitStack() as stack:
             if self.writes:
-                stack.enter_context(self.run.claim())
+                stack.enter_context(self.run.claim(progress.step))
                 writer = SummaryWriter(
                     self.run.folder / "tensorboard", purge_step=progress.step + 1
                 )
                 self.board = stack.enter_context(writer)
             self.run_steps(stack.enter_context(_catching_signals()))
-            if progress.step < self.feed.plan.total_steps:
+            if progress.step < self.data.plan.total_steps:
                 self.save()
                 self.accelerator.wait_for_everyone()  # a launcher kills all once one has ended
                 raise Stopped(f"saved at step {progress.step}; the same command resumes")
@@ -88,26 +80,26 @@ class Loop:
         )
 
     def run_steps(self, signalled: threading.Event) -> None:
-        options, progress, total = self.config.trainer, self.progress, self.feed.plan.total_steps
-        valid_every = options.valid_every_steps or self.feed.plan.sampler.steps_per_epoch
+        options, progress, total = self.config.trainer, self.progress, self.data.plan.total_steps
+        valid_every = options.valid_every_steps or self.data.plan.sampler.steps_per_epoch
         bar = tqdm(
             total=total, initial=progress.step, unit="step", disable=not self.writes, mininterval=1
         )
         saved_at = time.monotonic()
         started_at = saved_at - progress.seconds
-        with bar, closing(self.feed.training(progress.step)) as feed:
-            for loaded in feed:
+        with bar, closing(self.data.training(progress.step)) as steps:
+            for loaded in steps:
                 # Dropout depends on the step alone, so a resumed run needs no generator's state.
                 keys = ("step", self.config.seed, progress.step, self.accelerator.process_index)
                 torch.manual_seed(int(generator(*keys).integers(2**63)))
                 rate = learning_rate(options, progress.step, total)
                 flags = [signalled.is_set(), bool(loaded.skipped)]
-                scores, norm, (stop, skipped) = self.trainer.step(loaded.batches, rate, flags)
+                averages, norm, (stop, skipped) = self.trainer.step(loaded.batches, rate, flags)
                 progress.step += 1
                 progress.seconds = time.monotonic() - started_at
 
-                self.record("train", **scores._asdict(), gradient_norm=norm, learning_rate=rate)
-                bar.set_postfix_str(f"loss {scores.loss:.2f}", refresh=False)
+                self.record("train", averages, gradient_norm=norm, learning_rate=rate)
+                bar.set_postfix_str(f"loss {averages.loss:.2f}", refresh=False)
                 bar.update()
                 if skipped:
                     self.count_skipped(loaded)
@@ -120,27 +112,27 @@ class Loop:
                     saved_at = time.monotonic()
 
     def validate(self) -> None:
-        progress, scores = self.progress, self.trainer.validate(self.feed.validation())
-        self.record("valid", **scores._asdict())
-        graded = not math.isnan(scores.accuracy)
-        accuracy = f", accuracy {scores.accuracy:.1%}" if graded else ""
-        log.info("Step %d: validation loss %.3f%s", progress.step, scores.loss, accuracy)
-        if progress.best_loss is None or scores.loss < progress.best_loss:
+        progress, averages = self.progress, self.trainer.validate(self.data.validation())
+        self.record("valid", averages)
+        graded = not math.isnan(averages.accuracy)
+        accuracy = f", accuracy {averages.accuracy:.1%}" if graded else ""
+        log.info("Step %d: validation loss %.3f%s", progress.step, averages.loss, accuracy)
+        if progress.best_loss is None or averages.loss < progress.best_loss:
             progress.best_step = progress.step
-            progress.best_loss = scores.loss
-            progress.best_accuracy = scores.accuracy if graded else None
+            progress.best_loss = averages.loss
+            progress.best_accuracy = averages.accuracy if graded else None
             if self.writes:
                 valid = {"loss": progress.best_loss, "accuracy": progress.best_accuracy}
                 self.trainer.save(self.run.best, {"step": progress.step, "valid": valid})
 
-    def count_skipped(self, loaded: Loaded) -> None:
+    def count_skipped(self, loaded: LoadResult) -> None:
         skipped = self.progress.skipped
         for id, reason in gather_object([(id, str(e)) for id, e in loaded.skipped.items()]):
             if id not in skipped:
                 skipped[id] = reason
                 log.warning("Skipping %s (%d so far); %s", id, len(skipped), reason)
-        clips = len(self.feed.train.clips)
-        seen = clips * min(1, self.progress.step / self.feed.plan.sampler.steps_per_epoch)
+        clips = len(self.data.train.clips)
+        seen = clips * min(1, self.progress.step / self.data.plan.sampler.steps_per_epoch)
         if len(skipped) > min(clips / 2, max(SKIPS_ALWAYS_ALLOWED, SKIPPED_SHARE_ALLOWED * seen)):
             first = next(iter(skipped.values()))
             raise InputError(
@@ -149,9 +141,11 @@ class Loop:
 
     def save(self) -> None:
         if self.writes:
-            self.run.save(self.progress, self.trainer.state_dict())
+            self.run.save(self.progress, self.trainer)
 
-    def record(self, section: str, **values: float) -> None:
+    def record(self, section: str, averages: Averages, **values: float) -> None:
+        values |= {"loss": averages.loss, "accuracy": averages.accuracy}
+        values |= {f"loss_{name}": value for name, value in averages.terms.items()}
         if self.board is not None:
             for name, value in values.items():
                 if not math.isnan(value):

@@ -1,57 +1,98 @@
-"""What the enhancer is trained to do."""
+"""The enhancer's side of a training step."""
 
 from pathlib import Path
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor, nn
 
 from avste.codec.mimi import Mimi
+from avste.io.weights import Weights
 from avste.model import checkpoint
-from avste.model.batch import Batch
-from avste.model.heads import cross_entropy
-from avste.model.inputs import Inputs, Targets
+from avste.model.inputs import Inputs
+from avste.model.migrations import weights_from_v1
 from avste.model.network import Network
+from avste.rates import LATENT_WIDTH
 from avste.training import tuning
+from avste.training.batch import Batch
 from avste.training.config import EnhancerTrainerConfig
-from avste.training.step import Scored, Trainer
+from avste.training.losses import Loss, Targets
+from avste.training.step import BatchLoss, Trainer
+
+
+class NetworkWithLoss(nn.Module):
+    """One module, so that with several processes torch can tell which parameters the loss used."""
+
+    def __init__(self, network: Network, loss: Loss) -> None:
+        super().__init__()
+        self.network, self.loss = network, loss
+
+    def forward(
+        self, inputs: Inputs, targets: Targets, lookahead_frames: int | None = None
+    ) -> BatchLoss:
+        outputs = self.network(inputs, lookahead_frames=lookahead_frames)
+        with torch.autocast(inputs.audio.device.type, enabled=False):
+            losses, terms = self.loss(outputs, targets)
+        return BatchLoss(losses, _correct(outputs.logits, targets), terms)
 
 
 class EnhancerTrainer(Trainer):
-    network: Network
     config: EnhancerTrainerConfig
 
     def __init__(
-        self, network: Network, mimi: Mimi, config: EnhancerTrainerConfig, accelerator: Accelerator
+        self,
+        network: Network,
+        loss: Loss,
+        mimi: Mimi,
+        config: EnhancerTrainerConfig,
+        accelerator: Accelerator,
     ) -> None:
-        self.mimi = mimi
-        network.to(accelerator.device).encoder.requires_grad_(not config.freeze_encoder)
+        self.network, self.mimi = network, mimi
+        module = NetworkWithLoss(network, loss).to(accelerator.device)
+        with torch.no_grad():  # a loss that does not fit the head fails before anything is written
+            self.idle_loss(module.eval())
+        network.encoder.requires_grad_(not config.freeze_encoder)
         tuning.apply(network, config, accelerator.device)
-        super().__init__(network, config, accelerator)
+        super().__init__(module, config, accelerator, loss.names)
 
     def start_training(self) -> None:
-        self.network.train()
+        super().start_training()
         self.network.encoder.train(not self.config.freeze_encoder)
 
-    def score(self, network: nn.Module, batch: Batch) -> Scored:
+    def batch_loss(self, module: nn.Module, batch: Batch) -> BatchLoss:
         """Validation counts the semantic token's cross-entropy alone, which every model has."""
         inputs, targets = batch.prepare(self.mimi, self.network.config.logits, self.dtype)
         with self.autocast():
-            outputs = network(inputs)
-        clean = targets.codes[..., 0]
-        if self.network.training:
-            losses = self.network.head.loss(outputs, targets, self.config.label_smoothing).sum(1)
-            losses = losses * torch.where(targets.stranger, self.config.stranger_weight, 1.0)
-        else:
-            losses = cross_entropy(outputs.logits, clean).sum(1)
-        return Scored(losses, (outputs.logits.argmax(-1) == clean).sum().float())
+            if module.training:
+                return module(inputs, targets, self._draw_lookahead())
+            logits = self.network(inputs).logits
+        losses = F.cross_entropy(logits.float().mT, targets.codes[..., 0], reduction="none")
+        return BatchLoss((losses * targets.mask).sum(1), _correct(logits, targets))
 
-    def idle_loss(self, network: nn.Module) -> Tensor:
-        outputs = network(Inputs.silence(self.mimi.codebooks))
-        nobody = torch.zeros(1, dtype=torch.bool, device=self.device)
-        targets = Targets(outputs.heard_codes, nobody, self.mimi.codebooks)
-        return self.network.head.loss(outputs, targets, 0.0).sum()
+    def idle_loss(self, module: nn.Module) -> Tensor:
+        inputs = Inputs.silence(self.mimi.codebooks)
+        mask = torch.ones_like(inputs.mimi.codes[..., 0], dtype=torch.bool)
+        latent = inputs.audio.new_zeros(1, 1, LATENT_WIDTH)
+        targets = Targets(inputs.mimi.codes, mask, ~mask[0], self.mimi.codebooks, latent)
+        return module(inputs, targets).losses.sum()
 
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         checkpoint.save(self.network, path, notes)
+
+    def weights_from_v1(self, weights: Weights) -> Weights:
+        return {f"network.{name}": tensor for name, tensor in weights_from_v1(weights).items()}
+
+    def _draw_lookahead(self) -> int | None:
+        """A shorter look-ahead for this batch, or None for the longest."""
+        model = self.network.config
+        if not (model.any_lookahead and model.lookahead_frames):
+            return None
+        if torch.rand(()) < self.config.full_lookahead_share:
+            return None
+        return int(torch.randint(model.lookahead_frames, ()))
+
+
+def _correct(logits: Tensor, targets: Targets) -> Tensor:
+    return ((logits.argmax(-1) == targets.codes[..., 0]) & targets.mask).sum().float()

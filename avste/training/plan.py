@@ -5,6 +5,7 @@ import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
+from avste.data.config import VarietyConfig
 from avste.data.manifest import Clip
 from avste.data.reader import Reader
 from avste.data.sampling import Sampler
@@ -14,11 +15,9 @@ from avste.training.config import RunConfig
 
 log = logging.getLogger(__name__)
 
-SPEECH_VALID_SHARE = 0.05
-
 
 class Plan:
-    """The corpus, and beside it a `share` of the recordings that `speech` lists.
+    """The corpus, and beside it a share of the recordings that `variety.speech` lists.
 
     Those are cut to the corpus's median length, so that they share its batches.
     Each epoch takes its share of the pieces in turn, and some are kept for validation.
@@ -28,17 +27,16 @@ class Plan:
         self,
         config: RunConfig,
         reader: Reader,
-        speech: str | None = None,
-        share: float = 0.0,
+        variety: VarietyConfig | None = None,
         seed: int = 0,
     ) -> None:
         self.config, self.reader, options = config, reader, config.trainer
         self.train, self.valid = self._corpus("train"), self._corpus("valid")
         self.corpus_clips, frames = len(self.train), [clip.frames for clip in self.train]
         self.speech_slots = 0
-        if speech and share:
+        if variety and (share := variety.speech_share):
             typical = statistics.median_low(clip.seconds for clip in self.train)
-            pieces, held_out = self._speech(speech, typical, seed)
+            pieces, held_out = self._speech(variety, typical, seed)
             self.speech_slots = max(1, round(len(self.train) * share / (1 - share)))
             frames += [max(piece.frames for piece in pieces)] * self.speech_slots
             self.valid += held_out[: max(1, round(len(self.valid) * share / (1 - share)))]
@@ -71,11 +69,13 @@ class Plan:
             log.warning("Leaving out %d clips of %s: %s", len(listed) - len(clips), manifest, why)
         return clips
 
-    def _speech(self, manifest: str, seconds: float, seed: int) -> tuple[list[Clip], list[Clip]]:
+    def _speech(
+        self, variety: VarietyConfig, seconds: float, seed: int
+    ) -> tuple[list[Clip], list[Clip]]:
         """Shuffled pieces for training, and pieces of other recordings for validation."""
-        random, recordings = generator("speech", seed), self.reader.manifest(manifest)
+        random, recordings = generator("speech", seed), self.reader.manifest(str(variety.speech))
         order = [recordings[index] for index in random.permutation(len(recordings))]
-        held = int(len(order) * SPEECH_VALID_SHARE)
+        held = int(len(order) * variety.speech_valid_share)
 
         def shuffled_pieces(clips: list[Clip]) -> list[Clip]:
             pieces = [piece for clip in clips for piece in _cut(clip, seconds)]

@@ -2,8 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,9 +11,9 @@ import torch
 from accelerate import Accelerator
 from accelerate.utils import broadcast
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from avste.errors import InputError
+from avste.io.weights import Weights
 from avste.runtime.hardware import DTYPES, fastest_precision
 from avste.training.config import TrainerConfig
 
@@ -22,31 +22,42 @@ class Diverged(InputError):
     """The loss or the gradient is not finite. No update was made."""
 
 
-class Scores(NamedTuple):
-    loss: float  # per token
+class Averages(NamedTuple):
+    """Over the tokens of a step, or of the validation set."""
+
+    loss: float
     accuracy: float  # NaN where nothing is right or wrong
+    terms: dict[str, float]  # of the loss, each before its weight
 
 
-class Scored(NamedTuple):
+class BatchLoss(NamedTuple):
     losses: Tensor  # [batch]; each clip's, summed over its tokens
     correct: Tensor  # how many tokens were right
+    terms: Tensor | None = None  # [terms]; the sums of the trainer's `term_names`
 
 
 class Update(NamedTuple):
-    scores: Scores
+    averages: Averages
     gradient_norm: float
     flags: list[bool]  # those given to `step`, true where any process raised them
 
 
 class Trainer(ABC):
-    """The optimiser's side of training. A subclass says what a batch costs and what is saved."""
+    """The optimiser's side of training. A subclass gives a batch's loss and saves the model."""
 
-    def __init__(self, network: nn.Module, config: TrainerConfig, accelerator: Accelerator) -> None:
+    def __init__(
+        self,
+        module: nn.Module,
+        config: TrainerConfig,
+        accelerator: Accelerator,
+        term_names: Sequence[str] = (),
+    ) -> None:
         self.config, self.accelerator, self.device = config, accelerator, accelerator.device
+        self.term_names = term_names
         auto = config.precision == "auto"
         self.dtype = DTYPES[fastest_precision(self.device) if auto else config.precision]
-        self.network = network.to(self.device)
-        learning = {name: p for name, p in network.named_parameters() if p.requires_grad}
+        self.module = module.to(self.device)
+        learning = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = list(learning.values())
         factors = {name: self.rate_factor(name) for name in learning}
         self.optimizer = torch.optim.AdamW(
@@ -57,36 +68,36 @@ class Trainer(ABC):
             betas=(config.beta1, config.beta2),
             eps=config.epsilon,
             weight_decay=config.weight_decay,
-            fused=config.tuned,
-            foreach=False,
+            fused=True,
         )
         self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.parallel = accelerator.prepare_model(network)
+        self.parallel = accelerator.prepare_model(module)
 
     @abstractmethod
-    def score(self, network: nn.Module, batch: Any) -> Scored:
-        """Run `network`, which wraps `self.network` where there are several processes."""
+    def batch_loss(self, module: nn.Module, batch: Any) -> BatchLoss:
+        """Run `module`, which wraps `self.module` where there are several processes."""
 
     @abstractmethod
-    def idle_loss(self, network: nn.Module) -> Tensor:
-        """The loss of any small input."""
+    def idle_loss(self, module: nn.Module) -> Tensor:
+        """The loss of any small input, for a process that has no clip in a step."""
 
     @abstractmethod
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         """Write the checkpoint that users load."""
 
+    def weights_from_v1(self, weights: Weights) -> Weights:
+        """The weights in a saved state of format version 1, under today's names."""
+        return weights
+
     def rate_factor(self, name: str) -> float:
-        """Of one parameter's learning rate."""
+        """The factor on the learning rate of the parameter `name`."""
         return 1.0
 
     def start_training(self) -> None:
-        self.network.train()
+        self.module.train()
 
-    @contextmanager
-    def autocast(self) -> Iterator[None]:
-        attention = nullcontext() if self.config.tuned else sdpa_kernel(SDPBackend.MATH)
-        with torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32), attention:
-            yield
+    def autocast(self) -> AbstractContextManager[Any]:
+        return torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32)
 
     def step(
         self, batches: Sequence[Any], learning_rate: float, flags: Sequence[bool] = ()
@@ -102,14 +113,17 @@ class Trainer(ABC):
         counts = self._sum(counts.to(self.device, non_blocking=True))
         weight = self.accelerator.num_processes / counts[0].clamp(min=1)  # DDP averages
 
-        totals, clip_losses = torch.zeros(2, device=self.device), []
+        # The sums of the loss, of the right tokens, and of each term.
+        totals, clip_losses = torch.zeros(2 + len(self.term_names), device=self.device), []
         for batch in batches:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
-                losses, correct = self.score(self.parallel, batch)
+                losses, correct, terms = self.batch_loss(self.parallel, batch)
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
-            totals += torch.stack([clip_losses[-1].sum(), correct])
+            totals[:2] += torch.stack([clip_losses[-1].sum(), correct])
+            if terms is not None:
+                totals[2:] += terms
         if not batches and self.accelerator.num_processes > 1:
             # The others are waiting for this process's gradient, although it has no clip.
             (0 * self.idle_loss(self.parallel)).backward()
@@ -118,8 +132,10 @@ class Trainer(ABC):
         if gradients:
             self.scaler.unscale_(self.optimizer)
         norm = torch.nn.utils.get_total_norm(gradients).to(self.device)
-        report = torch.cat([self._sum(totals), norm[None], counts])
-        loss, correct_tokens, gradient_norm, tokens, *raised = report.tolist()
+        report = torch.cat([self._sum(totals) / counts[0].clamp(min=1), norm[None], counts[1:]])
+        values = report.tolist()
+        loss, accuracy, *term_means = values[: len(totals)]
+        gradient_norm, *raised = values[len(totals) :]
         # In fp16 an overflowing gradient is routine: the scaler skips that update, and backs off.
         if not math.isfinite(loss + (0 if self.scaler.is_enabled() else gradient_norm)):
             raise Diverged(_blame(batches, clip_losses))
@@ -130,22 +146,22 @@ class Trainer(ABC):
                 group["lr"] = learning_rate * group["factor"]
             self.scaler.step(self.optimizer)
             self.scaler.update()
-        scores = Scores(loss / max(tokens, 1), correct_tokens / max(tokens, 1))
-        return Update(scores, gradient_norm, [bool(count) for count in raised])
+        averages = Averages(loss, accuracy, dict(zip(self.term_names, term_means, strict=True)))
+        return Update(averages, gradient_norm, [bool(count) for count in raised])
 
     @torch.no_grad()
-    def validate(self, batches: Iterable[Any]) -> Scores:
-        """The scores over the batches of all processes."""
-        self.network.eval()
-        broadcast(list(self.network.buffers()))
+    def validate(self, batches: Iterable[Any]) -> Averages:
+        """The averages over the batches of all processes."""
+        self.module.eval()
+        broadcast(list(self.module.buffers()))
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         for batch in batches:
-            losses, correct = self.score(self.network, batch)
+            losses, correct, _ = self.batch_loss(self.module, batch)
             totals += torch.stack([losses.sum(), correct, correct.new_tensor(batch.tokens)])
         total_loss, correct_tokens, tokens = self._sum(totals).tolist()
         if not tokens:
             raise InputError("none of the validation clips can be read")
-        return Scores(total_loss / tokens, correct_tokens / tokens)
+        return Averages(total_loss / tokens, correct_tokens / tokens, {})
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -162,7 +178,7 @@ class Trainer(ABC):
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.network, "optimizer": self.optimizer, "scaler": self.scaler}
+        return {"network": self.module, "optimizer": self.optimizer, "scaler": self.scaler}
 
     def _sum(self, values: Tensor) -> Tensor:
         return self.accelerator.reduce(values, "sum")

@@ -1,28 +1,25 @@
-"""Switches that change how fast a step runs, and not what it computes."""
+"""Switches that change how fast a step runs, and not what it computes.
+
+Any module can take part. One with a `recompute` attribute has it set, and one that lists methods
+without streaming state in `compile_regions` has them compiled.
+"""
 
 import importlib.util
 import shutil
 
 import torch
+from torch import nn
 
-from avste.model.kernels import Dropout
-from avste.model.network import Network
 from avste.training.config import EnhancerTrainerConfig
 
 
-def apply(network: Network, config: EnhancerTrainerConfig, device: torch.device) -> None:
-    encoder = network.encoder
-    encoder.recompute = encoder.video.recompute = config.recompute
-    if not config.tuned:
-        encoder.video.stem_in_3d = True
-        encoder.video.to(memory_format=torch.contiguous_format)  # type: ignore[call-overload]
-        for module in network.modules():
-            if isinstance(module, Dropout):
-                module.stock = True
-    elif _can_compile(device) if config.compile is None else config.compile:
-        # Regions without streaming state, at dynamic lengths: three graphs serve every batch.
-        regions = [(layer, name) for layer in encoder.layers for name in ("project", "update")]
-        for module, name in [(encoder.video, "describe"), *regions]:
+def apply(network: nn.Module, config: EnhancerTrainerConfig, device: torch.device) -> None:
+    compiles = _can_compile(device) if config.compile is None else config.compile
+    for module in network.modules():
+        if hasattr(module, "recompute"):
+            module.recompute = config.recompute  # type: ignore[assignment]
+        for name in getattr(module, "compile_regions", ()) if compiles else ():
+            # At dynamic lengths, so that one graph for each region serves every batch.
             setattr(module, name, torch.compile(getattr(module, name), dynamic=True))
 
 

@@ -26,3 +26,4 @@ whisper: null  # adds ASR-BLEU, and word errors against the text channel
 examples: 2
 batch_size: 32
 device: auto
+accept_other_code: false  # true keeps finished results although the code has changed since

@@ -29,3 +29,4 @@ trainer:
   workers: null
   save_every_minutes: 10
 device: auto
+accept_other_code: false  # true keeps a finished run although the code has changed since

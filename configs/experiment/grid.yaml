@@ -17,10 +17,12 @@ noise:
     talkers:
       share: 0.3
 variety:
-  stranger_share: 0.12  # the corpus has one speaker, so other voices have to be made
+  audio:
+    speed: 0.12  # the corpus has one speaker, so other voices have to be made
+loss:
+  label_smoothing: 0.05
 trainer:
   steps: 6000
   learning_rate: 3e-3
   weight_decay: 0.15
-  label_smoothing: 0.05
   valid_every_steps: 500

@@ -1,3 +1,3 @@
 # Hard-CA: attention to the embedding of Mimi's best token.
-defaults: [gated, _self_]
 name: hard
+options: {}  # `avste parts` lists them

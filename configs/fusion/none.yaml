@@ -1,3 +1,3 @@
 # S-AVH: the streaming encoder alone.
-defaults: [gated, _self_]
 name: none
+options: {}

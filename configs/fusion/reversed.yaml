@@ -1,3 +1,3 @@
 # Appendix A: Mimi's tokens are the queries.
-defaults: [gated, _self_]
 name: reversed
+options: {}  # `avste parts` lists them

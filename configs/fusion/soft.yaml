@@ -1,3 +1,3 @@
 # Soft-CA: attention to Mimi's expected token embedding.
-defaults: [gated, _self_]
 name: soft
+options: {}  # `avste parts` lists them

@@ -3,6 +3,7 @@ seed: ${seed}  # pin it to vary a run's seed over the same mixtures
 clean_share: 0.2
 min_snr_db: -10
 max_snr_db: 10
+silent_rms: 1e-4  # a quieter clip has no SNR, and a quieter stretch of noise is drawn again
 sources:
   noise:
     share: 0.4

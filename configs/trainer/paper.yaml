@@ -14,8 +14,7 @@ beta2: 0.98
 epsilon: 1e-8
 weight_decay: 0.0
 clip_norm: 5.0
-label_smoothing: 0.0
-stranger_weight: 0.3  # of the loss on `variety`'s other voices, which would drown the rest
+full_lookahead_share: 0.5  # with model.any_lookahead, the batches that use the longest
 freeze_encoder: false
 precision: auto  # bf16 where the hardware has it; or fp32, bf16, fp16
 
@@ -26,6 +25,5 @@ valid_mixtures: 1
 micro_batch_frames: null  # per forward pass; gradients accumulate
 recompute: false  # activation checkpointing
 compile: null  # on a GPU
-tuned: true  # false is the benchmark's baseline
 workers: null  # none on a CPU, up to 12 on a GPU
 save_every_minutes: 10

@@ -1,9 +1,9 @@
-# The paper's recipe: nothing beyond its noise.
+# The paper's data augmentation: beyond its noise, only AV-HuBERT's crop and flip.
+# avste.yaml explains the options.
 speech: null
 speech_share: 0.0
-stranger_share: 0.0
-quiet_share: 0.0
-mild_share: 0.0
-burst_share: 0.0
+speech_valid_share: 0.05
 fresh_share: 0.0
-video: {}
+audio: {}
+video:
+  crop_flip: 1.0

@@ -20,8 +20,8 @@ from avste.rates import SAMPLE_RATE
 from avste.runtime import distributed
 from avste.runtime.hardware import tune_process
 from avste.training.config import TrainConfig
-from avste.training.enhancer import enhancer_feed
-from avste.training.feed import Feed
+from avste.training.data import TrainingData
+from avste.training.enhancer import enhancer_data
 from benchmarks import measure
 
 LARGE_MANIFEST_CLIPS = 150_000
@@ -47,11 +47,11 @@ def run(arguments: Namespace) -> dict[str, Any]:
     return speed | {"mib_along_10x_grid": memory, "seconds_to_first_update_150k_clips": start_s}
 
 
-def _feed(options: list[str]) -> Feed:
+def _feed(options: list[str]) -> TrainingData:
     tune_process()
     torch.set_num_threads(1)
     config = settings(TrainConfig, "train", [*options, "output=none"])
-    return enhancer_feed(config, Cache.of(load_mimi()), distributed.start("cpu"))
+    return enhancer_data(config, Cache.of(load_mimi()), distributed.start("cpu"))
 
 
 def _speed(options: list[str]) -> dict[str, float]:
@@ -68,7 +68,7 @@ def _speed(options: list[str]) -> dict[str, float]:
     audio_s = sum(sum(batch.samples) for batch in batches) / SAMPLE_RATE
     cached_s = measure.best_seconds(load, tries=2)
     # The baseline encodes each clean target again whenever it is needed.
-    audio = torch.from_numpy(batches[0].heard[0].audio)[None]
+    audio = torch.from_numpy(batches[0].noisy[0].audio)[None]
     encode_s = len(targets) * measure.best_seconds(lambda: mimi.encode(audio))
     return {
         "audio_s_per_s_per_core": audio_s / cached_s,

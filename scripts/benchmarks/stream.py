@@ -1,6 +1,5 @@
 """Live steps, tuned and plain. The model's weights are random, with the real shapes."""
 
-import copy
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -12,8 +11,7 @@ import torch
 from avste.cli.settings import settings
 from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
-from avste.model.frozen import freeze
-from avste.model.inputs import Heard, Inputs
+from avste.model.inputs import Inputs, MimiOutput
 from avste.model.network import Network
 from avste.rates import (
     CODEBOOKS,
@@ -71,7 +69,7 @@ def _tuned(overrides: list[str], device: torch.device, steps: int) -> dict[str, 
     parameters, figures = sum(p.numel() for p in network.parameters()), {}
     # As a user's program finds it, without `tune_process`.
     for precision in _precisions(device):
-        enhancer = Enhancer(freeze(copy.deepcopy(network), precision))
+        enhancer = Enhancer(network.for_inference(precision))
         stream = enhancer.stream(SAMPLE_RATE)
         stream.push(*_piece(FULL_PAST_STEPS))
         timed = _step_times(partial(stream.push, *_piece(1)), steps, device)
@@ -112,12 +110,14 @@ def _baseline(overrides: list[str], device: torch.device, steps: int) -> dict[st
         )
         caches.update(encoder_cache=encoded.encoder_cache, padding_cache=encoded.padding_cache)
         latent = torch.randn(1, tokens, LATENT_WIDTH, device=device)  # transformers returns none
-        heard = Heard.of(encoded.audio_codes.mT, latent, codebooks, network.config.logits, state)
+        noisy = MimiOutput.of(
+            encoded.audio_codes.mT, latent, codebooks, network.config.logits, state
+        )
         sound, picture = (torch.from_numpy(x)[None].to(device) for x in (audio, mouth))
         outputs = network(
-            Inputs(sound, picture, torch.ones(1, len(mouth), dtype=torch.bool), heard), state
+            Inputs(sound, picture, torch.ones(1, len(mouth), dtype=torch.bool), noisy), state
         )
-        network.head.codes(outputs, codebooks, acoustic=True)
+        network.head.codes(outputs, codebooks, restore_acoustic=True)
 
     state, caches = State(), dict[str, Any]()
     push(FULL_PAST_STEPS, state, caches)

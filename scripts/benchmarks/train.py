@@ -12,8 +12,6 @@ from avste.cli.settings import settings
 from avste.codec.cache import Request
 from avste.codec.mimi import load_mimi
 from avste.data.sampling import Sampler
-from avste.model.batch import Batch
-from avste.model.config import LATENT_OF
 from avste.model.network import Network
 from avste.rates import (
     CODEBOOKS,
@@ -26,9 +24,12 @@ from avste.rates import (
 )
 from avste.runtime import distributed
 from avste.runtime.hardware import fastest_precision, pick_device, tune_process
+from avste.training.batch import Batch
 from avste.training.config import TrainConfig
+from avste.training.losses import Loss
 from avste.training.objective import EnhancerTrainer
 from benchmarks import measure
+from benchmarks.baseline import BaselineTrainer, baseline_network
 
 WARMUP_STEPS = 2
 
@@ -45,23 +46,26 @@ def run(arguments: Namespace) -> dict[str, Any]:
     shared += [f"device={device.type}", "output=none", *arguments.overrides]
     variants = {
         "tuned": [],
-        "baseline": ["trainer.tuned=false", f"trainer.precision={'fp32' if on_cpu else 'fp16'}"],
-        "baseline_same_precision": ["trainer.tuned=false", f"trainer.precision={reduced}"],
+        "baseline": [f"trainer.precision={'fp32' if on_cpu else 'fp16'}"],
+        "baseline_same_precision": [f"trainer.precision={reduced}"],
     }
-    timed = {name: measure.alone(_time, [*shared, *own], steps) for name, own in variants.items()}
+    timed = {
+        name: measure.alone(_time, [*shared, *own], steps, name == "tuned")
+        for name, own in variants.items()
+    }
     tuned, baseline, same = (figures["audio_s_per_s"] for figures in timed.values())
     about = {"machine": measure.machine(device), "batch_frames": frames, "steps": steps}
     return about | timed | {"speedup_same_precision": tuned / same, "speedup": tuned / baseline}
 
 
-def _time(overrides: list[str], steps: int) -> dict[str, Any]:
+def _time(overrides: list[str], steps: int, tuned: bool) -> dict[str, Any]:
     config = settings(TrainConfig, "train", overrides)
-    if config.trainer.tuned:
+    if tuned:
         tune_process()
     accelerator = distributed.start(config.device)
     device, mimi = accelerator.device, load_mimi(accelerator.device)
     batches = _batches(config, WARMUP_STEPS + steps)
-    network = Network(config.model).to(device)
+    network = (Network if tuned else baseline_network)(config.model).to(device)
     with torch.no_grad(), FlopCounterMode(display=False) as counter:
         inputs, _ = batches[0].prepare(mimi, config.model.logits)
         before = counter.get_total_flops()
@@ -69,7 +73,10 @@ def _time(overrides: list[str], steps: int) -> dict[str, Any]:
     # The backward pass costs twice the forward one. Mimi's arithmetic is left out of the share.
     gflop_per_frame = 3 * (counter.get_total_flops() - before) / 1e9 / int(batches[0].present.sum())
 
-    trainer = EnhancerTrainer(network, mimi, config.trainer, accelerator)
+    loss = Loss(config.loss, config.model)
+    trainer = (EnhancerTrainer if tuned else BaselineTrainer)(
+        network, loss, mimi, config.trainer, accelerator
+    )
     times = [measure.seconds(partial(trainer.step, [batch], 1e-5), device) for batch in batches]
     frames_per_s = sum(int(b.present.sum()) for b in batches[WARMUP_STEPS:]) / sum(
         times[WARMUP_STEPS:]
@@ -93,12 +100,10 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
     for _, indices in Sampler(lengths.tolist(), budget, seed=0).steps(0, count):
         frames = torch.from_numpy(lengths[indices])
         samples, longest = (frames * SAMPLES_PER_FRAME).tolist(), int(frames.max())
-        heard, clean = [], []
+        noisy, clean = [], []
         for length, size in zip(frames.tolist(), samples, strict=True):
             audio = random.normal(0, 0.1, length * MIMI_SAMPLE_RATE // FPS).astype(np.float32)
-            heard.append(
-                Request(("codes", LATENT_OF[config.model.logits]), audio=audio, exact=False)
-            )
+            noisy.append(Request(config.model.mimi_fields, audio=audio, exact=False))
             codes = random.integers(VOCABULARY, size=(CODEBOOKS, count_tokens(size)))
             clean.append(Request(("codes",), found={"codes": codes}))  # as from the cache
         shape = (len(indices), longest, VIEW_PIXELS, VIEW_PIXELS)
@@ -106,11 +111,11 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
             Batch(
                 ids=list(map(str, indices)),
                 samples=samples,
-                strangers=[False] * len(indices),
+                flags=torch.tensor([[False], [True], [True]]).expand(-1, len(indices)),
                 audio=0.1 * torch.randn(len(indices), max(samples)),
                 mouth=torch.randint(256, shape, dtype=torch.uint8),
                 present=torch.arange(longest) < frames[:, None],
-                heard=heard,
+                noisy=noisy,
                 clean=clean,
             )
         )

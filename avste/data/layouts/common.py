@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from avste.data.config import SPLITS
+from avste.data.config import SILENT_RMS, SPLITS
 from avste.data.manifest import Clip, Word
-from avste.data.mixing import SILENT_RMS, rms
+from avste.data.mixing import rms
 from avste.data.prepare import Kept, Task
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio, check_seconds, decode_audio, read_audio, write_audio

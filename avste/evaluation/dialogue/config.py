@@ -40,6 +40,7 @@ class DialogueConfig:
     examples: int = 3
     batch_size: int = 8
     device: str = "auto"
+    accept_other_code: bool = False  # keep finished results although the code has changed since
 
     def __post_init__(self) -> None:
         one_of("protocol", self.protocol, ["ours", "authors"])
@@ -65,4 +66,5 @@ OPERATIONAL = (
     *("output", "device", "batch_size", "until", "examples", "rules", "enhanced"),
     *(f"judge.{name}" for name in vars(JudgeConfig())),
     "personaplex.python",
+    "accept_other_code",
 )

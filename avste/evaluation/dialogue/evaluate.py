@@ -16,9 +16,10 @@ from avste.evaluation.dialogue.judge import Judge
 from avste.evaluation.dialogue.parakeet import transcribe_samples
 from avste.evaluation.dialogue.prompts import Prompt, choose_clips, write_prompts
 from avste.evaluation.dialogue.turns import score_sample
-from avste.evaluation.results import Results, input_digests
-from avste.io.jobs import claim_settings, digest
-from avste.model.checkpoint import locate
+from avste.evaluation.results import SUMMARY_FILE, Results, input_digests
+from avste.io.jobs import JobFolder, claim_settings, digest
+from avste.io.provenance import Code, code_change, describe_code
+from avste.model.checkpoint import locate, parts
 from avste.rates import TOKEN_MS
 from avste.runtime import distributed
 
@@ -45,6 +46,7 @@ def evaluate_dialogue(config: DialogueConfig) -> Results | None:
     digests["ids"] = hashlib.sha256(json.dumps([clip.id for clip in clips]).encode()).hexdigest()
     with accelerator.main_process_first():
         _claim(config, digests)
+        history = _record_code(config)
         prompts, skipped = write_prompts(config, clips, reader)
     share = prompts[accelerator.process_index :: accelerator.num_processes]
     if "generate" in stages:
@@ -71,6 +73,8 @@ def evaluate_dialogue(config: DialogueConfig) -> Results | None:
         "digests": digests,
         "systems": config.systems,
         "skipped": skipped,
+        "code": history[-1],
+        "earlier_code": history[:-1],
     }
     results = Results(folder, about, rows)
     results.write()
@@ -80,7 +84,7 @@ def evaluate_dialogue(config: DialogueConfig) -> Results | None:
 def _claim(config: DialogueConfig, digests: dict[str, str]) -> None:
     """Systems may be added to a folder later, but none may change what it has begun."""
     shared = ("split", "lead_in_tokens", "tail_tokens", "protocol", "seed", "moshi", "recogniser")
-    settings = {name: vars(config)[name] for name in shared} | {"noise": asdict(config.noise)}
+    settings = {name: vars(config)[name] for name in shared} | {"noise": config.noise}
     claim_settings(Path(config.output), settings | {"digests": digests}, VERSION)
     own: dict[str, dict[str, Any]] = {
         "avste": {
@@ -93,6 +97,24 @@ def _claim(config: DialogueConfig, digests: dict[str, str]) -> None:
     }
     for system in own.keys() & config.systems:
         claim_settings(Path(config.output, system), own[system], VERSION)
+
+
+def _record_code(config: DialogueConfig) -> list[Code | None]:
+    """Each code that has written into the folder, with this one last."""
+    folder, code = Path(config.output), describe_code(__name__, parts(config.checkpoint))
+    job = JobFolder(folder, "code.json")
+    history: list[Code | None] = [None] if (folder / "mixtures").exists() else []
+    if (folder / job.record).exists():
+        history = job.read(VERSION)["history"]
+    changed = bool(history) and code_change(history[-1], code)
+    if changed and (folder / SUMMARY_FILE).exists():
+        job.check_finished_by(history[-1], code, config.accept_other_code)
+    if changed or not history:
+        history.append(code)
+        job.write(VERSION, {"history": history})
+    if len(history) > 1:
+        log.warning("Some of the files in %s were made by other code.", folder)
+    return history
 
 
 def _check_enhanced(config: DialogueConfig, prompts: list[Prompt]) -> None:

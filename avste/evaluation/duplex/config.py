@@ -33,6 +33,7 @@ class DuplexEvalConfig:
     examples: int = 2
     batch_size: int = 32
     device: str = "auto"
+    accept_other_code: bool = False  # keep finished results although the code has changed since
 
     def __post_init__(self) -> None:
         if bool(self.checkpoint) == bool(self.moshi):
@@ -43,4 +44,4 @@ class DuplexEvalConfig:
         at_least(0, "", examples=self.examples)
 
 
-OPERATIONAL = ("output", "device", "judge.parallel", "judge.retries")
+OPERATIONAL = ("output", "device", "judge.parallel", "judge.retries", "accept_other_code")

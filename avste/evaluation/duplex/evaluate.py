@@ -1,6 +1,5 @@
 """One evaluation of a dialogue model, from a manifest of dialogues to a folder of results."""
 
-from dataclasses import asdict
 from itertools import compress
 from pathlib import Path
 from typing import Any
@@ -24,8 +23,10 @@ from avste.evaluation.duplex.content import Listener
 from avste.evaluation.duplex.session import Session
 from avste.evaluation.results import Results, finished, input_digests
 from avste.io.jobs import digest
+from avste.io.provenance import describe_code
 from avste.media.audio import Audio, write_audio
-from avste.model.checkpoint import locate
+from avste.model.checkpoint import locate, parts
+from avste.options.compare import as_json
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
 from avste.runtime import distributed
 from avste.runtime.extras import require
@@ -42,8 +43,9 @@ def evaluate_duplex(config: DuplexEvalConfig) -> Results:
     files = {name: vars(config)[name] for name in ("checkpoint", "enhancer", "voice")}
     digests = input_digests(config.data, config.noise, config.conditions, config.split)
     digests |= {name: digest(locate(path)) for name, path in files.items() if path}
-    inputs = {"kind": "duplex", "config": asdict(config), "digests": digests}
-    if results := finished(folder, inputs, OPERATIONAL):
+    inputs = {"kind": "duplex", "config": config, "digests": digests}
+    code = describe_code(__name__, parts(config.enhancer))
+    if results := finished(folder, inputs, OPERATIONAL, code, config.accept_other_code):
         return results
     mixer = Mixer(config.noise, config.split, reader)
     conditions = mixer.open_grid(config.conditions)
@@ -68,8 +70,9 @@ def evaluate_duplex(config: DuplexEvalConfig) -> Results:
         **inputs,
         "systems": list(scorer.user_encoder),
         "skipped": {},
+        "code": code,
     }
-    results = Results(folder, about, rows)
+    results = Results(folder, as_json(about), rows)
     if accelerator.is_main_process:
         if judge:
             _judge(judge, [row[system] for row in rows for system in scorer.user_encoder])

@@ -1,6 +1,5 @@
 """A personalised decoder beside the stock one, on speech that it did not train on."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +16,9 @@ from avste.evaluation.results import Results, finished
 from avste.evaluation.wer import word_errors
 from avste.evaluation.whisper import Whisper
 from avste.io.jobs import digest
+from avste.io.provenance import describe_code
 from avste.media.resample import resample
+from avste.options.compare import as_json
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
 from avste.runtime.hardware import pick_device
 from avste.training.config import OPERATIONAL
@@ -32,10 +33,11 @@ def compare_voices(config: VoiceConfig, checkpoint: Path) -> Results:
     folder, manifest = Path(config.output, "test"), config.data.manifest("test")
     inputs = {
         "kind": "voice",
-        "config": asdict(config) | {"split": "test"},
+        "config": config,
         "digests": {"clips": digest(manifest), "checkpoint": digest(checkpoint)},
     }
-    if results := finished(folder, inputs, OPERATIONAL):
+    code = describe_code(__name__)
+    if results := finished(folder, inputs, [*OPERATIONAL, "split"], code, config.accept_other_code):
         return results
     device = pick_device(config.device)
     decoders = {STOCK: load_voice(None, device), PERSONALISED: load_voice(checkpoint, device)}
@@ -61,6 +63,7 @@ def compare_voices(config: VoiceConfig, checkpoint: Path) -> Results:
                 row[name]["wer"] = word_errors(normalise(clip.text), normalise(text))
         rows.append(row)
     about = {"name": Path(config.output).resolve().name, **inputs, "systems": list(decoders)}
-    results = Results(folder, about | {"skipped": {}}, rows)
+    results = Results(folder, as_json(about | {"skipped": {}, "code": code}), rows)
+    results.about["config"]["split"] = "test"
     results.write()
     return results

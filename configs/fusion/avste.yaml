@@ -1,2 +1,0 @@
-# What model=avste uses unless told otherwise: it hears Mimi without cross-attention.
-defaults: [none]

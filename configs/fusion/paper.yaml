@@ -1,2 +1,0 @@
-# What model=paper uses unless told otherwise.
-defaults: [gated]
