@@ -115,7 +115,7 @@ def test_a_trained_model_is_heard_judged_and_reported(duplex, dialogues):
     assert (metrics["false_alarm_rate"], metrics["answer_rate"], metrics["judge"]) == (0, 1, 4)
     assert metrics["text_wer"] < 0.5
     assert metrics["bleu"] > 30
-    assert "holds other results" in refusal(*command)
+    assert "holds another evaluation" in refusal(*command)
     avste("report", "out", "--output", "report")
     page = Path("report/index.html").read_text()
     assert all(part in page for part in ("&lt;b&gt;", "longest pause", "data:audio/wav"))

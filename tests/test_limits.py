@@ -19,7 +19,7 @@ SHIPPED = ROOT / "checkpoints/grid.safetensors"
 CAPPED = """
 import json, resource, sys
 import psutil
-import avste.cli.enhance, avste.cli.prepare, avste.enhancer, avste.model.frozen
+import avste.cli.enhance, avste.cli.prepare, avste.live.enhancer
 from avste.cli import main
 from avste.codec.mimi import load_mimi
 

@@ -97,7 +97,8 @@ def test_two_processes_give_the_update_of_one_batch_and_the_same_evaluation(corp
     succeed(2, *train, "trainer.micro_batch_frames=45", "output=two")
     avste(*train, "trainer.learning_rate=0", "output=start")
     torch.testing.assert_close(weights("two"), weights("one"), atol=1e-5, rtol=1e-3)
-    assert (weights("one")["head.bias"] - weights("start")["head.bias"]).abs().max() > 1e-2
+    trained, start = (weights(name)["head.linear.bias"] for name in ("one", "start"))
+    assert (trained - start).abs().max() > 1e-2
 
     evaluate = ["eval", "tokens", *own, "checkpoint=one", "conditions.snr_db=[0]", "examples=0"]
     avste(*evaluate, "output=alone")

@@ -34,9 +34,8 @@ def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(mimi):
         kept += (enhancer.enhance(speech, 16000) == clean).all(0).tolist()
         ours, mimis = enhancer.enhance(noisy, 16000)[0], plain.encode(noisy)[0]
         gained += ((ours == clean[0]).int() - (mimis == clean[0]).int()).tolist()
-    print(np.mean(kept), np.mean(gained))
-    assert np.mean(kept) > 0.9
-    assert np.mean(gained) > 0.02
+    assert np.mean(kept) > 0.98
+    assert np.mean(gained) > 0.06
 
 
 def test_on_grid_it_reads_lips(shared):
@@ -47,11 +46,6 @@ def test_on_grid_it_reads_lips(shared):
     command("eval", "tokens", *options, "video=intact,missing", "output=${video}", "-m")
     seen, unseen = (Results.read(Path(v)) for v in ("intact", "missing"))
     clean, noisy = [Condition()], [Condition("talkers", 0)]
-    print(
-        estimate(seen.counts("model", "accuracy", clean)),
-        estimate(seen.counts("model", "accuracy", noisy)),
-        estimate(unseen.counts("model", "accuracy", noisy)),
-    )
     assert estimate(seen.counts("model", "accuracy", clean)).value > 99
     assert estimate(seen.counts("model", "accuracy", noisy)).value > 58
     assert estimate(*(r.counts("model", "accuracy", noisy) for r in (seen, unseen))).value > 5

@@ -58,6 +58,8 @@ class ModelConfig:
         one_of("model.logits", self.logits, ["cosine", "distance", "release"])
         one_of("model.modalities", self.modalities, ["both", "audio", "video"])
         one_of("model.lookahead_scope", self.lookahead_scope, ["layer", "total", "readout"])
+        if not isinstance(self.without, list):
+            raise InputError(f"model.without takes a list, not {self.without!r}")
         counts(0, 1, "model.", readout_delay_frames=self.readout_delay_frames)
         for name in ("lookahead_frames", "past_frames"):
             if getattr(self, name) is not None:
