@@ -9,8 +9,8 @@ from helpers import ROOT, avste, refusal, write_video
 
 import avste as package
 from avste.media.audio import decode_audio
-from avste.media.faces import FaceTracker
 from avste.media.mouths import MouthCropper, find_mouths
+from avste.media.tracker import FaceTracker
 from avste.media.video import Mouths, read_frames, read_mouths
 
 SHIPPED = ROOT / "checkpoints/grid.safetensors"

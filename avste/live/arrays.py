@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike, NDArray
 from avste.errors import InputError
 from avste.media.audio import Audio
 from avste.media.container import MAX_PIXELS
-from avste.media.video import Image, Mouths, to_grey
+from avste.media.display import to_grey
+from avste.media.video import Image, Mouths
 from avste.rates import MAX_SAMPLE_RATE, MIN_SAMPLE_RATE, MOUTH_PIXELS
 
 Array = ArrayLike | torch.Tensor
@@ -77,4 +78,7 @@ def _as_numpy(values: Array) -> NDArray[Any]:
     if isinstance(values, torch.Tensor):
         values = values.detach().cpu()
         return (values.float() if values.is_floating_point() else values).numpy()
-    return np.asarray(values)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        raise InputError("the rows of an array must have one length") from None

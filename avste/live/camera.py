@@ -9,8 +9,8 @@ from torch import Tensor
 from avste.errors import InputError
 from avste.live.arrays import Array, as_audio, as_image
 from avste.live.streams import NO_AUDIO, Stream
-from avste.media.faces import FaceTracker
 from avste.media.mouths import MouthCropper
+from avste.media.tracker import FaceTracker
 from avste.media.video import FrameClock, Image, Mouths
 
 MAX_LEAD_S = 3600  # of a frame's time over the audio's; beyond it, the clock is another one

@@ -2,8 +2,10 @@
 
 import json
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 
@@ -14,7 +16,8 @@ from avste.errors import InputError
 from avste.io.atomic import replacing
 from avste.live.engine import Enhanced
 from avste.live.enhancer import Enhancer
-from avste.media.audio import AUDIO_SUFFIXES, audio_blocks, audio_seconds, audio_writer
+from avste.media.audio import audio_blocks, audio_seconds, audio_writer
+from avste.media.container import has_track
 from avste.media.mouths import find_mouths
 from avste.media.video import Mouths
 from avste.rates import FPS, MIMI_SAMPLE_RATE, TOKEN_MS
@@ -32,9 +35,9 @@ class Recording:
     smoothing: str = "past"
     landmark_model: Path | None = None
 
-    @property
+    @cached_property
     def has_video(self) -> bool:
-        return self.source.suffix.lower() not in AUDIO_SUFFIXES
+        return has_track(self.source, "video")
 
     def __post_init__(self) -> None:
         if self.audio and not self.has_video:
@@ -69,14 +72,17 @@ def _enhance(enhancer: Enhancer, recording: Recording, seconds: float) -> Iterat
     stream, samples, frames, seen = None, 0, 0, 0
     with tqdm(total=seconds, unit="s", unit_scale=True, delay=3) as progress:
         for audio, rate in audio_blocks(recording.audio or source):
-            stream, samples = stream or enhancer.stream(rate), samples + len(audio)
+            stream, samples = stream or enhancer.stream(rate, math.inf), samples + len(audio)
             count = -(-samples * FPS // rate) - frames
             mouths = Mouths.collect(islice(crops, count) if recording.has_video else []).fit(count)
             frames, seen = frames + count, seen + int(mouths.present.sum())
             yield stream.push_with_confidence(audio, *mouths)
             progress.update(min(len(audio) / rate, seconds - progress.n))
     if recording.has_video and not seen:
-        raise InputError(f"no face was found in {source}; a ready mouth crop must be 96x96")
+        raise InputError(
+            f"no face was found with its mouth in the picture in {source}; "
+            "a ready mouth crop must be 96x96"
+        )
     if recording.has_video and seen < frames - 1:
         log.warning("%d of %d frames showed no mouth, and count as missing.", frames - seen, frames)
     if stream:

@@ -1,9 +1,8 @@
 """Audio files in and out. In memory, audio is mono float32 in [-1, 1]."""
 
 import itertools
-import re
-import sys
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -11,22 +10,27 @@ from typing import Any
 import av
 import numpy as np
 import soundfile
+from av.container import InputContainer
 from numpy.typing import NDArray
 
 from avste.errors import UnusableClip
 from avste.io.atomic import replacing
-from avste.media.container import MAX_SHORTFALL_S, Media, decode, open_media, stated_seconds
+from avste.media.container import Media, default_track, format_name, open_media, stated_seconds
+from avste.media.decoding import can_seek, decode
 from avste.media.resample import resample
 from avste.rates import MAX_SAMPLE_RATE, MAX_SECONDS, MIN_SAMPLE_RATE, SAMPLE_RATE
 
 Audio = NDArray[np.float32]
 
-SEEKABLE_SUFFIXES = (".wav", ".flac", ".ogg", ".mp3", ".opus", ".aiff")  # libsndfile's
-AUDIO_SUFFIXES = (*SEEKABLE_SUFFIXES, ".m4a", ".aac")
+# These only say which files of a folder to look at.
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".mp3", ".opus", ".aiff", ".m4a", ".aac"),
+    *(".aif", ".aifc", ".caf", ".w64", ".oga", ".mka", ".wma"),
+)
 BLOCK_SAMPLES = 2**17
-# What libsndfile only logs. A program that writes to a pipe leaves a size near 2 or 4 GB instead.
-SHORT_CHUNK = re.compile(r"(?:data|SSND) +: (\d+) \(should be (\d+)\)")
-UNKNOWN_BYTES, NO_LAST_PAGE = 2**31 - 2**16, "lacks an end-of-stream bit"
+MAX_JITTER_S = 0.03  # time stamps are rounded, so a smaller gap or overlap is not a real one
+PREROLL_S = 1.0  # a lossy decoder needs some earlier packets after a seek
+MIN_MIXDOWN_POWER = 0.1  # as a share of what unrelated channels would give; below it they cancel
 
 
 def audio_blocks(
@@ -34,62 +38,54 @@ def audio_blocks(
 ) -> Iterator[tuple[Audio, int]]:
     """Any audio file, or a video's sound track, a few seconds at a time, with its sample rate."""
     for channels, rate in _channel_blocks(source, start_s, seconds):
-        # Our own average: FFmpeg's downmix can exceed 1.
-        yield (channels[:, 0] if channels.shape[1] == 1 else channels.mean(axis=1)), rate
-
-
-def _channel_blocks(
-    source: Media, start_s: float, seconds: float | None
-) -> Iterator[tuple[Audio, int]]:
-    seekable = not isinstance(source, str | Path) or str(source).lower().endswith(SEEKABLE_SUFFIXES)
-    empty = True
-    for channels, rate in (_file_blocks if seekable else _track_blocks)(source, start_s, seconds):
-        if not np.isfinite(channels).all():
-            raise UnusableClip("audio holds NaN or infinity", source)
-        if not MIN_SAMPLE_RATE <= rate <= MAX_SAMPLE_RATE:
-            raise UnusableClip("sample rate outside 8 to 384 kHz", source)
-        if len(channels):
-            empty = False
-            yield channels, rate
-    if empty:
-        raise UnusableClip("empty audio", source)
+        yield _mix_down(channels), rate
 
 
 def decode_audio(
     source: Media, start_s: float = 0, seconds: float | None = None
 ) -> tuple[Audio, int]:
-    """The same in one array."""
+    """The audio `[samples]` and its sample rate."""
     blocks, rates = zip(*audio_blocks(source, start_s, seconds), strict=True)
     return np.concatenate(blocks), rates[0]
 
 
 def read_audio(source: Media, start_s: float = 0, seconds: float | None = None) -> Audio:
-    """The same at 16 kHz."""
+    """The audio `[samples]` at 16 kHz."""
     return resample(*decode_audio(source, start_s, seconds), SAMPLE_RATE)
 
 
-def read_channels(path: Path) -> tuple[Audio, int]:
-    """`[samples, channels]` and their rate, for a file whose channels are different speakers."""
-    blocks, rates = zip(*_channel_blocks(path, 0, None), strict=True)
+def read_stereo(path: Path, seconds: float) -> tuple[Audio, int]:
+    """Up to `seconds` as `[samples, 2]`, and the rate, where each channel is another speaker."""
+    blocks, rates = zip(*_channel_blocks(path, 0, seconds), strict=True)
+    if any(block.shape[1] != 2 for block in blocks):
+        raise UnusableClip("not two channels", path)
     return np.concatenate(blocks), rates[0]
 
 
-def check_seconds(path: Path, limit_s: float) -> None:
-    """Refuse a long file by its header, before any of it is decoded."""
-    if path.suffix.lower() in SEEKABLE_SUFFIXES:
-        seconds = audio_seconds(path)
-    else:
-        with open_media(path) as container:
-            seconds = stated_seconds(container)
+def audio_seconds(path: str | Path, limit_s: float = MAX_SECONDS) -> float:
+    """The length of the sound. A file longer than `limit_s` is refused, by its header if it can be.
+
+    Only the headers of WAV and FLAC are exact, so any other file is decoded.
+    """
+    with open_media(path) as container:
+        track, seconds = default_track(container, "audio", path), stated_seconds(container)
+        exact = format_name(container) == "flac" or (
+            format_name(container) == "wav" and track.codec_context.name.startswith("pcm")
+        )
+        if exact and track.duration:
+            seconds = float(track.duration * track.time_base)
+        elif seconds <= limit_s:
+            seconds = sum(len(block) / rate for block, rate in audio_blocks(path, 0, limit_s + 1))
     if seconds > limit_s:
         raise UnusableClip(f"longer than {limit_s / 60:g} minutes", path)
+    return seconds
 
 
-def audio_seconds(path: str | Path) -> float:
-    if not str(path).lower().endswith(SEEKABLE_SUFFIXES):
-        return sum(len(block) / rate for block, rate in audio_blocks(path))
-    with _open(path) as file:
-        return float(file.frames / file.samplerate)
+def is_quick_to_read(path: Path) -> bool:
+    """Whether training can read any stretch of this file quickly, and without resampling it."""
+    with open_media(path) as container:
+        quick = format_name(container) in ("wav", "flac", "ogg") and can_seek(container, path)
+        return quick and default_track(container, "audio", path).rate == SAMPLE_RATE
 
 
 @contextmanager
@@ -107,60 +103,99 @@ def write_audio(path: Path, audio: Audio, sample_rate: int) -> None:
         write(audio)
 
 
-def _open(source: Media) -> soundfile.SoundFile:
-    try:
-        file = soundfile.SoundFile(source)
-    except soundfile.LibsndfileError as error:
-        if isinstance(source, str | Path) and not Path(source).exists():
-            raise UnusableClip("missing file", source) from None
-        raise UnusableClip("unreadable file", f"{source} ({error.error_string})") from None
-    short = SHORT_CHUNK.search(file.extra_info)
-    if (
-        short and int(short[2]) + 1 < int(short[1]) < UNKNOWN_BYTES
-    ) or NO_LAST_PAGE in file.extra_info:
-        file.close()
-        raise UnusableClip("file is cut short", source)
-    if file.frames > MAX_SECONDS * file.samplerate:
-        file.close()
-        raise UnusableClip("longer than 24 hours, or of unknown length", source)
-    return file
+def _mix_down(channels: Audio) -> Audio:
+    """The mean of `[samples, channels]`, since FFmpeg's own downmix can exceed 1.
+
+    Channels of opposite polarity would cancel, so then the first loud one is taken alone.
+    """
+    if channels.shape[1] == 1:
+        return channels[:, 0]
+    mean: Audio = channels.mean(axis=1)
+    powers = np.einsum("sc,sc->c", channels, channels)
+    if mean @ mean < MIN_MIXDOWN_POWER * powers.sum() / len(powers) ** 2:
+        return channels[:, np.argmax(powers >= powers.max() / 2)].copy()
+    return mean
 
 
-def _file_blocks(
+def _channel_blocks(
     source: Media, start_s: float, seconds: float | None
 ) -> Iterator[tuple[Audio, int]]:
-    with _open(source) as file:
-        rate = file.samplerate
-        left = file.frames if seconds is None else round(seconds * rate)
-        try:
-            if start_s:
-                file.seek(min(round(start_s * rate), file.frames))
-            while len(block := file.read(min(left, BLOCK_SAMPLES), "float32", always_2d=True)):
-                left -= len(block)
-                yield block, rate
-            if left and (file.frames - file.tell()) / rate > MAX_SHORTFALL_S:
-                raise UnusableClip("file is cut short", source)
-        except soundfile.LibsndfileError as error:
-            raise UnusableClip("unreadable file", f"{source} ({error.error_string})") from None
-
-
-def _track_blocks(
-    source: Media, start_s: float, seconds: float | None
-) -> Iterator[tuple[Audio, int]]:
+    """Blocks `[samples, channels]` at the rate with which the file starts. Gaps become silence."""
     with open_media(source) as container:
-        if not container.streams.audio:
-            raise UnusableClip("no audio track", source)
-        stream = container.streams.audio[0]
-        if not stream.codec_context:
-            raise UnusableClip("unknown audio codec", source)
-        rate, position = stream.rate or SAMPLE_RATE, 0
-        first = round(start_s * rate)
-        last = sys.maxsize if seconds is None else first + round(seconds * rate)
-        to_blocks = av.AudioResampler("fltp", rate=rate, frame_size=BLOCK_SAMPLES)
-        for frame in itertools.chain(decode(container, stream, source), [None]):
-            for block in to_blocks.resample(frame):
-                channels: Any = block.to_ndarray().T
-                yield channels[max(0, first - position) : last - position], rate
-                position += block.samples
-                if position >= last:
-                    return
+        frames, origin_s, rate = _frames_from(container, source, start_s)
+        first = position = round(start_s * rate)
+        end = math.inf if seconds is None else first + round(seconds * rate)
+        for start, block in _convert(frames, origin_s, rate, end / rate):
+            if start + len(block) > MAX_SECONDS * rate:
+                raise UnusableClip("longer than 24 hours", source)
+            if not np.isfinite(block).all():
+                raise UnusableClip("audio holds NaN or infinity", source)
+            while (gap := int(min(start - position, end - position, BLOCK_SAMPLES))) > 0:
+                yield np.zeros((gap, block.shape[1]), np.float32), rate
+                position += gap
+            wanted = block[max(0, position - start) : int(min(len(block), max(0, end - start)))]
+            if len(wanted):
+                yield wanted, rate
+                position += len(wanted)
+    if position == first:
+        raise UnusableClip("empty audio", source)
+
+
+def _frames_from(
+    container: InputContainer, source: Media, start_s: float
+) -> tuple[Iterator[Any], float, int]:
+    """Frames from `start_s` or earlier, the time stamp of the file's first sample, and its rate."""
+    track = default_track(container, "audio", source)
+    frames = decode(container, track, source)
+    if (first := next(frames, None)) is None:
+        raise UnusableClip("empty audio", source)
+    if not MIN_SAMPLE_RATE <= first.rate <= MAX_SAMPLE_RATE:
+        raise UnusableClip("sample rate outside 8 to 384 kHz", source)
+    origin_s, stamps_count_samples = first.time or 0, track.time_base * first.rate <= 1
+    seek_s = min(start_s, stated_seconds(container) or start_s) - PREROLL_S
+    if seek_s > 0 and stamps_count_samples and can_seek(container, source):
+        container.seek(int((origin_s + seek_s) / track.time_base), stream=track)
+        return _correct_first_stamp(decode(container, track, source)), origin_s, first.rate
+    return itertools.chain([first], frames), origin_s, first.rate
+
+
+def _correct_first_stamp(frames: Iterator[Any]) -> Iterator[Any]:
+    """Vorbis stamps a frame late where its block size shrinks, so the next few have a say."""
+    first = list(itertools.islice(frames, 4))
+    if first and all(frame.pts is not None for frame in first):
+        elapsed = itertools.accumulate((f.samples / f.rate / f.time_base for f in first), initial=0)
+        first[0].pts = round(min(f.pts - ticks for f, ticks in zip(first, elapsed, strict=False)))
+    return itertools.chain(first, frames)
+
+
+def _convert(
+    frames: Iterable[Any], origin_s: float, rate: int, end_s: float
+) -> Iterator[tuple[int, Audio]]:
+    """Float blocks `[samples, channels]` at `rate`, each with the index of its first sample."""
+    for (start_s, *_), run in itertools.groupby(_runs(frames, origin_s, end_s), lambda x: x[0]):
+        converter = av.AudioResampler("flt", rate=rate, frame_size=BLOCK_SAMPLES, threads=1)
+        start = round(start_s * rate)
+        for frame in itertools.chain((frame for _, frame in run), [None]):
+            for block in converter.resample(frame):
+                samples: Any = block.to_ndarray().reshape(block.samples, -1)
+                yield start, samples
+                start += block.samples
+
+
+def _runs(
+    frames: Iterable[Any], origin_s: float, end_s: float
+) -> Iterator[tuple[tuple[Any, ...], Any]]:
+    """Each frame with its run: frames of one format without a gap, named by start and format."""
+    run: tuple[Any, ...] = ()
+    next_s = 0.0
+    for frame in frames:
+        time_s = next_s if frame.pts is None else frame.time - origin_s
+        form = (frame.format.name, frame.layout.name, frame.rate)
+        if not run or abs(time_s - next_s) > MAX_JITTER_S:
+            run, next_s = (time_s, form), time_s
+        elif form != run[1]:
+            run = (next_s, form)
+        yield run, frame
+        next_s += frame.samples / frame.rate
+        if next_s > end_s + MAX_JITTER_S:
+            return

@@ -1,23 +1,31 @@
-"""Opening media files with FFmpeg's libraries, safely."""
+"""Opening a media file with FFmpeg's libraries. Its contents decide the format, not its name."""
 
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Literal
 
 import av
 from av.container import InputContainer
+from av.stream import Disposition
 
 from avste.errors import UnusableClip
 from avste.rates import MAX_SECONDS
 
 Media = str | Path | BinaryIO
+Kind = Literal["audio", "video"]
 
 # Playlists are left out on purpose: they would have FFmpeg open other files, or addresses.
-FORMATS = "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,wav,w64,flac,ogg,mp3,aac,aiff,caf"
-STATE_THEIR_LENGTH = ("mov", "matroska", "avi")  # FFmpeg only estimates that of the others
-MAX_SHORTFALL_S = 0.5
+FORMATS = (
+    "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,wav,w64,flac,ogg,mp3,aac,aiff,caf,au,nistsphere"
+)
 MAX_PIXELS = 8192 * 4320
+
+# A program that writes a WAV file to a pipe leaves a size of 0, or one near 2 or 4 GB.
+UNKNOWN_WAV_BYTES = 2**31 - 2**16
+OGG_PAGE_START, MAX_OGG_PAGE_BYTES = b"OggS\0", 2**16
+OGG_FLAGS, OGG_SERIAL, OGG_END_OF_STREAM = 5, slice(14, 18), 4  # fields of a page's header
 
 
 @contextmanager
@@ -30,29 +38,85 @@ def open_media(source: Media) -> Iterator[InputContainer]:
     try:
         with av.open(
             target, "r", options=decoding, container_options=options, metadata_errors="replace"
-        ) as opened:
-            if stated_seconds(opened) > MAX_SECONDS:
+        ) as container:
+            if stated_seconds(container) > MAX_SECONDS:
                 raise UnusableClip("longer than 24 hours", source)
-            yield opened
+            if _lacks_its_end(container, source):
+                raise UnusableClip("file is cut short", source)
+            yield container
     except av.error.FileNotFoundError:
         raise UnusableClip("missing file", source) from None
     except av.FFmpegError as error:
         raise UnusableClip("unreadable file", f"{source} ({error.strerror})") from None
 
 
+def format_name(container: InputContainer) -> str:
+    """The format as `FORMATS` names it. `mov` includes mp4, and `matroska` includes webm."""
+    return container.format.name.split(",")[0]
+
+
+def default_track(container: InputContainer, kind: Kind, source: Media) -> Any:
+    """The track that a player would choose: the one marked as default, or else the first."""
+    if not (tracks := _tracks(container, kind)):
+        raise UnusableClip(f"no {kind} track", source)
+    track = max(tracks, key=lambda track: bool(track.disposition & Disposition.default))
+    if not track.codec_context:
+        raise UnusableClip(f"unknown {kind} codec", source)
+    return track
+
+
+def has_track(source: Media, kind: Kind) -> bool:
+    with open_media(source) as container:
+        return bool(_tracks(container, kind))
+
+
+def _tracks(container: InputContainer, kind: Kind) -> list[Any]:
+    """FFmpeg lists an album's cover as a video track, which is left out here."""
+    tracks = getattr(container.streams, kind)
+    return [track for track in tracks if not track.disposition & Disposition.attached_pic]
+
+
 def stated_seconds(container: InputContainer) -> float:
-    return (container.duration or 0) / av.time_base
+    """The length that the file states, or 0 where FFmpeg could only guess at it."""
+    name = format_name(container)
+    # An mp3 states its length in the header that also gives its encoder's delay.
+    guessed = name in ("aac", "mpeg", "mpegts", "mpegvideo") or (
+        name == "mp3" and not container.start_time
+    )
+    return 0 if guessed else (container.duration or 0) / av.time_base
 
 
-def decode(container: InputContainer, stream: Any, source: Media) -> Iterator[Any]:
-    """The stream's frames. FFmpeg would take a file that was cut short for a shorter one."""
-    reached_s = None
-    for packet in container.demux():
-        if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
-            end_s = float((ticks + (packet.duration or 0)) * (packet.time_base or 0))
-            reached_s = max(reached_s or 0, end_s)
-        if packet.stream.index == stream.index:
-            yield from packet.decode()
-    stated = container.format.name.startswith(STATE_THEIR_LENGTH)
-    if stated and reached_s is not None and reached_s < stated_seconds(container) - MAX_SHORTFALL_S:
-        raise UnusableClip("file is cut short", f"{source} ends at {reached_s:.1f} s")
+def is_chained_ogg(container: InputContainer, source: Media) -> bool:
+    """Whether this is several Ogg files in a row, each with time stamps of its own."""
+    if format_name(container) != "ogg":
+        return False
+    head, tail, _ = _ends(source)
+    return head[OGG_SERIAL] != _last_ogg_page(tail)[OGG_SERIAL]
+
+
+def _lacks_its_end(container: InputContainer, source: Media) -> bool:
+    """For WAV and Ogg, FFmpeg reports the length of what is left as if it were the whole."""
+    if format_name(container) == "wav":
+        head, _, size = _ends(source)
+        stated = int.from_bytes(head[4:8], "little")
+        return head.startswith(b"RIFF") and size < stated < UNKNOWN_WAV_BYTES
+    if format_name(container) == "ogg":
+        page = _last_ogg_page(_ends(source)[1])
+        return len(page) <= OGG_FLAGS or not page[OGG_FLAGS] & OGG_END_OF_STREAM
+    return False
+
+
+def _last_ogg_page(tail: bytes) -> bytes:
+    return tail[tail.rfind(OGG_PAGE_START) :]
+
+
+def _ends(source: Media) -> tuple[bytes, bytes, int]:
+    """The first bytes of a file, its last ones, and its size."""
+    with open(source, "rb") if isinstance(source, str | Path) else nullcontext(source) as file:
+        position, size = file.tell(), file.seek(0, os.SEEK_END)
+        file.seek(0)
+        head = file.read(32)
+        file.seek(max(0, size - MAX_OGG_PAGE_BYTES))
+        tail = file.read()
+        file.seek(position)  # FFmpeg goes on reading an open file from where it was
+    return head, tail, size

@@ -2,13 +2,16 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from avste.media.faces import FaceTracker, Landmarks, shows_a_face
-from avste.media.video import Image, first_picture, read_crops, read_frames
+from avste.errors import UnusableClip
+from avste.media.faces import Landmarks, shows_a_face
+from avste.media.tracker import FaceTracker
+from avste.media.video import Image, read_frames, ready_crops
 from avste.rates import MOUTH_PIXELS
 
 WINDOW_FRAMES = 12
@@ -19,6 +22,10 @@ STABLE_POINTS = [33, 36, 39, 42, 45]
 MEAN_FACE = np.array(
     [128.87 + 137.30j, 92.52 + 94.37j, 112.77 + 94.94j, 145.53 + 94.53j, 166.68 + 93.57j]
 )
+MEAN_LIPS = 129.3 + 157.8j
+# Around the lips' centre on that canvas, the corners of what must be in the picture.
+MOUTH_CORNERS = np.array([-26 - 12j, 26 - 12j, -26 + 14j, 26 + 14j])
+NO_MORE = np.zeros(0, np.uint8)
 
 Found = tuple[Image, Landmarks] | None
 
@@ -31,18 +38,23 @@ def find_mouths(
     start_s: float = 0,
 ) -> Iterator[Image | None]:
     """The mouths of any video: a 96x96 mouth as it is, and any other cropped from its face."""
-    first = first_picture(path)
+    images = read_frames(path, start_s, own_audio)
+    while (first := next(images, NO_MORE)) is None:
+        yield None
+    if first is NO_MORE:
+        raise UnusableClip("empty video", path)
+    images = chain([first], images)
     if first.shape == (MOUTH_PIXELS, MOUTH_PIXELS) and not shows_a_face(first):
-        yield from read_crops(path, start_s, own_audio)
+        yield from ready_crops(images, path)
         return
     cropper = MouthCropper(FaceTracker(landmark_model), smoothing)
-    for image in read_frames(path, start_s, own_audio):
+    for image in images:
         yield from cropper.push(image)
     yield from cropper.flush()
 
 
 class MouthCropper:
-    """A crop for each 25 fps frame, or None where it has no face.
+    """A crop for each 25 fps frame, or None where it shows no mouth.
 
     The head's pose is averaged over 12 frames: with `past` those up to this one, so that each crop
     comes out at once; with `future` those from it on, as in AV-HuBERT, which is 440 ms late.
@@ -78,6 +90,11 @@ def _crop(found: Found, window: Iterable[Found]) -> Image | None:
     a = np.vdot(centred, MEAN_FACE - MEAN_FACE.mean()) / np.vdot(centred, centred)
     b = MEAN_FACE.mean() - a * points.mean()
     lips, half = a * landmarks[LIPS].mean() + b, MOUTH_PIXELS // 2
+    # dlib draws lips even where the picture ends above them, so their usual place is checked too.
+    corners = (np.add.outer([lips, MEAN_LIPS], MOUTH_CORNERS) - b) / a
+    height, width = image.shape
+    if not all(0 <= z.real < width and 0 <= z.imag < height for z in corners.flat):
+        return None
     left, top = np.clip(np.round([lips.real, lips.imag]), half, CANVAS_PIXELS - half) - half
     matrix = np.array([[a.real, -a.imag, b.real - left], [a.imag, a.real, b.imag - top]])
     return np.asarray(cv2.warpAffine(image, matrix, (MOUTH_PIXELS, MOUTH_PIXELS)), np.uint8)

@@ -5,22 +5,28 @@ import math
 from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import av
-import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 from numpy.typing import NDArray
 
 from avste.errors import UnusableClip
 from avste.io.atomic import replacing
-from avste.media.container import MAX_PIXELS, decode, open_media
+from avste.media.container import MAX_PIXELS, default_track, open_media
+from avste.media.decoding import can_seek, decode
+from avste.media.display import Display
 from avste.rates import FPS, MAX_SECONDS, MOUTH_PIXELS
 
 Image = NDArray[np.uint8]
 
-VIDEO_SUFFIXES = (".mp4", ".mov", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".avi")
+# These only say which files of a folder to look at.
+VIDEO_SUFFIXES = (
+    *(".mp4", ".mov", ".m4v", ".mkv", ".webm", ".mpg", ".mpeg", ".avi"),
+    *(".ts", ".mts", ".m2ts", ".flv", ".wmv", ".3gp"),
+)
+SEEK_MARGIN_S = 0.2  # a key frame can be shown after frames that are stored behind it
 MAX_HOLD_S = 0.5  # a picture that is not replaced within this time counts as missing after it
 BLACK_LEVEL = 8  # compression leaves a black frame no brighter than this
 
@@ -55,8 +61,8 @@ class FrameClock:
     A picture is taken at most 20 ms early, so a slot is settled by the first picture after it.
     """
 
-    def __init__(self) -> None:
-        self.slot = 0
+    def __init__(self, slot: int = 0) -> None:
+        self.slot = slot  # the first 40 ms that are not yet settled
         self.held: Callable[[], Image | None] = lambda: None
         self.held_s, self.interval_s = -math.inf, 0.0
 
@@ -82,63 +88,37 @@ class FrameClock:
 def read_frames(
     path: str | Path, start_s: float = 0, own_audio: bool = False
 ) -> Iterator[Image | None]:
-    """A grey, upright picture for each 40 ms from `start_s`; None where there is none.
+    """A grey picture as a player shows it, for each 40 ms from `start_s`, or None if it has none.
 
     Time starts with the picture or, with `own_audio`, with the file's sound track.
     """
     with open_media(path) as container:
-        if not container.streams.video:
-            raise UnusableClip("no video track", path)
-        stream = container.streams.video[0]
-        if not stream.codec_context:
-            raise UnusableClip("unknown video codec", path)
-        pixels = stream.codec_context.width * stream.codec_context.height
+        track = default_track(container, "video", path)
+        pixels = track.codec_context.width * track.codec_context.height
         if pixels > MAX_PIXELS:
             raise UnusableClip("frames larger than 8K", path)
         if pixels <= MOUTH_PIXELS**2:
-            stream.codec_context.thread_count = 1  # starting threads takes longer than decoding
-        timed = container.streams.audio[0] if own_audio and container.streams.audio else stream
+            track.codec_context.thread_count = 1  # starting threads takes longer than decoding
+        sounded = own_audio and container.streams.audio
+        timed = default_track(container, "audio", path) if sounded else track
         origin_s = start_s + float((timed.start_time or 0) * (timed.time_base or 0))
-        if start_s:
-            container.seek(int(origin_s * av.time_base))
+        if start_s > SEEK_MARGIN_S and can_seek(container, path):
+            container.seek(int((origin_s - SEEK_MARGIN_S) / track.time_base), stream=track)
 
-        clock, reformatter = FrameClock(), VideoReformatter()
-        interval_s = 1 / float(stream.guessed_rate or FPS)
+        clock, display = FrameClock(), Display(track, path)
+        interval_s = 1 / float(track.guessed_rate or FPS)
         time_s = -interval_s
-        for frame in decode(container, stream, path):
-            if frame.width * frame.height > MAX_PIXELS:
-                raise UnusableClip("frames larger than 8K", path)
+        for frame in decode(container, track, path):
             time_s = time_s + interval_s if frame.time is None else frame.time - origin_s
             if time_s > MAX_SECONDS:
                 raise UnusableClip("timestamps beyond 24 hours", path)
-            yield from clock.add(time_s, functools.partial(_picture, frame, reformatter))
+            yield from clock.add(time_s, functools.partial(display.show, frame))
         yield from clock.close()
 
 
-def _picture(frame: av.VideoFrame, reformatter: VideoReformatter) -> Image:
-    # Faces go through RGB, so that a file and a camera showing the same give the same.
-    colours = "gray" if frame.width * frame.height <= MOUTH_PIXELS**2 else "rgb24"
-    image: Any = reformatter.reformat(frame, format=colours, threads=1).to_ndarray()
-    return np.ascontiguousarray(np.rot90(to_grey(image), round(frame.rotation / 90)))
-
-
-def to_grey(image: Image) -> Image:
-    """From `[height, width, 3]` in RGB order, unless it is grey already."""
-    return image if image.ndim == 2 else np.asarray(cv2.cvtColor(image, cv2.COLOR_RGB2GRAY))
-
-
-def first_picture(path: str | Path) -> Image:
-    image = next((image for image in read_frames(path) if image is not None), None)
-    if image is None:
-        raise UnusableClip("empty video", path)
-    return image
-
-
-def read_crops(
-    path: str | Path, start_s: float = 0, own_audio: bool = False
-) -> Iterator[Image | None]:
-    """The frames of a video that is already cropped to the mouth. Black ones are missing ones."""
-    for image in read_frames(path, start_s, own_audio):
+def ready_crops(images: Iterable[Image | None], path: str | Path) -> Iterator[Image | None]:
+    """The frames of a video that is already cropped to the mouth. Black ones count as missing."""
+    for image in images:
         if image is not None and image.shape != (MOUTH_PIXELS, MOUTH_PIXELS):
             size = f"{image.shape[1]}x{image.shape[0]}"
             raise UnusableClip("not a 96x96 mouth crop", f"{path} is {size}")
@@ -148,7 +128,8 @@ def read_crops(
 def read_mouths(
     path: str | Path, own_audio: bool = False, start_s: float = 0, frames: int | None = None
 ) -> Mouths:
-    mouths = Mouths.collect(islice(read_crops(path, start_s, own_audio), frames))
+    crops = ready_crops(read_frames(path, start_s, own_audio), path)
+    mouths = Mouths.collect(islice(crops, frames))
     if not len(mouths.frames):
         raise UnusableClip("empty video", path)
     return mouths

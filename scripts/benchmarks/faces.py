@@ -8,8 +8,8 @@ from typing import Any
 import cv2
 import numpy as np
 
-from avste.media.faces import FaceTracker
 from avste.media.mouths import MouthCropper
+from avste.media.tracker import FaceTracker
 from avste.media.video import Image, read_frames
 from benchmarks import measure
 
