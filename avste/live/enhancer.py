@@ -9,7 +9,7 @@ from avste.codec.mimi import load_mimi
 from avste.live.arrays import Array
 from avste.live.camera import CameraStream
 from avste.live.engine import Engine, Enhanced
-from avste.live.streams import VIDEO_WAIT_MS, Stream, StreamBatch
+from avste.live.streams import ALONE, VIDEO_WAIT_MS, Stream, StreamBatch
 from avste.model.network import Network
 from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, SAMPLES_PER_FRAME
 
@@ -53,8 +53,8 @@ class Enhancer:
     ) -> Enhanced:
         """`enhance`, with each token's confidence and the gate's value."""
         batch = self.batch()
-        batch.join(0, sample_rate)
-        return batch.leave(0, audio, mouth, present)
+        batch.join(ALONE, sample_rate)
+        return batch.leave(ALONE, audio, mouth, present)
 
     def stream(self, sample_rate: int, video_wait_ms: float = VIDEO_WAIT_MS) -> Stream:
         """A new stream. A frame that lags the audio by more than `video_wait_ms` is given up."""

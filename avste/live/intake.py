@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from avste.errors import InputError
+from avste.live.video_queue import VideoQueue
 from avste.media.audio import Audio
 from avste.media.resample import Resampler
 from avste.media.video import Mouths
 from avste.model.filterbank import ROW_SAMPLES
 from avste.rates import (
     FPS,
-    FRAME_MS,
     FRAMES_PER_TOKEN,
     MIMI_SAMPLE_RATE,
     MIMI_SAMPLES_PER_TOKEN,
@@ -20,7 +20,7 @@ from avste.rates import (
     SAMPLES_PER_FRAME,
 )
 
-OVERHANG = ROW_SAMPLES - SAMPLES_PER_FRAME
+OVERHANG = ROW_SAMPLES - SAMPLES_PER_FRAME  # samples past a frame's end that its filterbanks need
 
 
 class Piece(NamedTuple):
@@ -36,14 +36,17 @@ class Intake:
     streams hand the model pieces of one shape, which can share a batch.
     """
 
-    def __init__(self, sample_rate: int, future_frames: float, video_wait_ms: float) -> None:
+    def __init__(
+        self, sample_rate: int, future_frames: float, video_wait_ms: float, label: str
+    ) -> None:
         if not video_wait_ms >= 0:
             raise InputError(f"video_wait_ms must be 0 or more, not {video_wait_ms}")
-        self.sample_rate, self.wait_frames = sample_rate, video_wait_ms / FRAME_MS
+        self.sample_rate = sample_rate
+        # With an odd look-ahead, the first step takes one frame more.
         self.phase = int(future_frames) % FRAMES_PER_TOKEN if math.isfinite(future_frames) else 0
         self.audio = AudioQueue(sample_rate, SAMPLE_RATE)
         self.mimi_audio = AudioQueue(sample_rate, MIMI_SAMPLE_RATE)
-        self.video = VideoQueue()
+        self.video = VideoQueue(video_wait_ms / 1000, label)
         self.samples = 0
 
     @property
@@ -55,14 +58,7 @@ class Intake:
         self.samples += len(audio)
         self.audio.add(audio, final)
         self.mimi_audio.add(audio, final)
-        heard_frames = self.samples * FPS / self.sample_rate
-        if mouths is None:
-            self.video.skip_to(math.floor(heard_frames))
-        else:
-            self.video.add(mouths)
-        self.video.give_up_before(
-            math.ceil(heard_frames) if final else heard_frames - self.wait_frames
-        )
+        self.video.add(mouths, self.seconds, final)
 
     @property
     def steps(self) -> int:
@@ -110,38 +106,4 @@ class AudioQueue:
     def take_until(self, index: int) -> Audio:
         count = len(self.waiting) - (self.received - index)
         taken, self.waiting = self.waiting[:count], self.waiting[count:]
-        return taken
-
-
-class VideoQueue:
-    """Frames are numbered as they come. One that comes after it was given up on is dropped."""
-
-    def __init__(self) -> None:
-        self.waiting = Mouths.collect([])
-        self.settled = 0  # frames that have come, or were given up on
-        self.taken = 0
-        self.next_index = 0  # of the frame that the caller will give next
-
-    def add(self, mouths: Mouths) -> None:
-        late = self.settled - self.next_index
-        self.next_index += len(mouths.frames)
-        if self.next_index > self.settled:
-            frames, present = self.waiting.fit(self.settled - self.taken)
-            self.waiting = Mouths(
-                np.concatenate([frames, mouths.frames[late:]]),
-                np.concatenate([present, mouths.present[late:]]),
-            )
-            self.settled = self.next_index
-
-    def give_up_before(self, index: float) -> None:
-        self.settled = int(max(self.settled, index))
-
-    def skip_to(self, index: int) -> None:
-        self.give_up_before(index)
-        self.next_index = max(self.next_index, index)
-
-    def take_until(self, index: int) -> Mouths:
-        count, self.taken = index - self.taken, index
-        taken = self.waiting.fit(count)
-        self.waiting = Mouths(self.waiting.frames[count:], self.waiting.present[count:])
         return taken

@@ -11,6 +11,8 @@ from avste.errors import InputError
 from avste.live.arrays import Array, as_audio, as_mouths, as_sample_rate
 from avste.live.engine import Engine, Enhanced
 from avste.live.intake import Intake
+from avste.live.sync import VideoSync
+from avste.live.video_queue import VideoQueue, VideoStatus
 from avste.media.audio import Audio
 from avste.media.video import Mouths
 from avste.streaming import State
@@ -18,6 +20,7 @@ from avste.streaming import State
 VIDEO_WAIT_MS = 400
 PIECE_STEPS = 100  # longer input runs in pieces, so that activations stay small
 NO_AUDIO = np.zeros(0, np.float32)
+ALONE = object()  # the name of a stream that has a batch to itself
 
 
 class Group(NamedTuple):
@@ -40,11 +43,20 @@ class StreamBatch:
         if name in self._intakes:
             raise InputError(f"a stream called {name!r} is already running")
         future = self._engine.network.future_frames
-        self._intakes[name] = Intake(as_sample_rate(sample_rate), future, video_wait_ms)
+        self._intakes[name] = Intake(
+            as_sample_rate(sample_rate), future, video_wait_ms, _label(name)
+        )
         self._groups.append(Group((name,), State()))
+
+    def video_status(self, name: Hashable) -> VideoStatus:
+        """Whether this stream's video is in use, and how far it is out of step with its audio."""
+        return self._intake(name).video.status
 
     def push(self, pieces: Mapping[Any, tuple[Any, ...]]) -> dict[Any, Enhanced]:
         """For some streams, `(audio, mouth)` or `(audio, mouth, present)`: what is now final."""
+        for name, piece in pieces.items():
+            if not isinstance(piece, tuple | list) or not 1 <= len(piece) <= 3:
+                raise InputError(f"{_label(name)}a piece must be a tuple (audio, mouth)")
         checked = {name: self._check(name, *piece) for name, piece in pieces.items()}
         for name, (audio, mouths) in checked.items():  # only now, so that a refusal changes nothing
             self._intakes[name].add(audio, mouths)
@@ -79,11 +91,20 @@ class StreamBatch:
     def _check(
         self, name: Hashable, audio: Array, mouth: Array | None = None, present: Array | None = None
     ) -> tuple[Audio, Mouths | None]:
+        intake = self._intake(name)
+        try:
+            samples, mouths = as_audio(audio), None if mouth is None else as_mouths(mouth, present)
+            self._engine.check_length(intake.seconds + len(samples) / intake.sample_rate)
+            if mouths is not None and len(mouths.frames):
+                intake.video.check_room()
+        except InputError as error:
+            raise InputError(f"{_label(name)}{error}") from None
+        return samples, mouths
+
+    def _intake(self, name: Hashable) -> Intake:
         if name not in self._intakes:
-            raise InputError("this stream has ended, or has not been started")
-        intake, samples = self._intakes[name], as_audio(audio)
-        self._engine.check_length(intake.seconds + len(samples) / intake.sample_rate)
-        return samples, None if mouth is None else as_mouths(mouth, present)
+            raise InputError(f"{_label(name)}this stream has ended, or has not been started")
+        return self._intakes[name]
 
     def _advance(
         self, names: set[Hashable], steps: int, done: dict[Hashable, list[Enhanced]]
@@ -120,12 +141,27 @@ class StreamBatch:
         return sides[True]
 
 
+def _label(name: Hashable) -> str:
+    return "" if name is ALONE else f"stream {name!r}: "
+
+
 class Stream:
     """Takes audio and mouths in pieces of any size, and returns tokens once they are final."""
 
     def __init__(self, engine: Engine, sample_rate: int, video_wait_ms: float) -> None:
         self._batch = StreamBatch(engine)
-        self._batch.join(0, sample_rate, video_wait_ms)
+        self._batch.join(ALONE, sample_rate, video_wait_ms)
+        self._video = self._batch._intake(ALONE).video
+
+    @property
+    def video_status(self) -> VideoStatus:
+        """Whether video is in use, and how far it is out of step with the audio."""
+        return self._video.status
+
+    def stamped_video(self) -> VideoQueue:
+        """For `CameraStream`, which puts frames into the queue by their time stamps."""
+        self._video.sync = VideoSync(self._video.sync.wait_s, stamped=True)
+        return self._video
 
     def push(
         self, audio: Array, mouth: Array | None = None, present: Array | None = None
@@ -143,7 +179,7 @@ class Stream:
     def push_with_confidence(
         self, audio: Array, mouth: Array | None = None, present: Array | None = None
     ) -> Enhanced:
-        return self._batch.push({0: (audio, mouth, present)})[0]
+        return self._batch.push({ALONE: (audio, mouth, present)})[ALONE]
 
     def flush_with_confidence(self) -> Enhanced:
-        return self._batch.leave(0)
+        return self._batch.leave(ALONE)
