@@ -137,7 +137,7 @@ def test_a_faulty_stamp_costs_under_a_second(stamp, warnings):
 @DRAWN
 @given(
     speed=FRACTIONS.map(lambda x: 0.98 + 0.04 * x),
-    origin_s=st.sampled_from([0, 0, -0.6, -1e4, 3, 1.8e9]),
+    origin_s=st.sampled_from([0, 0, -1.3, -1e4, 5, 1.8e9]),
     jump_s=st.sampled_from([0, -3600, -2, -0.4, 0.4, 2, 60]),
     jump_lasts_s=st.sampled_from([0.01, 0.3, 99]),
     burst_s=FRACTIONS.map(lambda x: 2 * x),
@@ -151,9 +151,9 @@ def test_any_clock_costs_at_most_a_second_for_each_fault(
         return origin_s + speed * t + jump_s * (3 <= t < 3 + max(jump_lasts_s, 1 / fps))
 
     seen = call(11, stamp, fps, piece_s, lost=(6, 6 + burst_s))
-    # Without a known origin, a time is only as exact as a piece of audio is short.
-    out_of_step = np.flatnonzero(seen.errors_s > 0.12 + piece_s) / 25
-    assert all(t < 1 or 3 <= t < 4.3 or 5.8 <= t < 7 + burst_s for t in out_of_step)
+    # Without a known origin, a time is only as exact as a frame and a piece of audio are short.
+    out_of_step = np.flatnonzero(seen.errors_s > 0.1 + 1 / fps + piece_s) / 25
+    assert all(t < 1 or 3 <= t < 4.3 or 5.7 <= t < 7 + burst_s for t in out_of_step)
     assert seen.status.in_use
     assert seen.most_waiting <= 30
 
@@ -165,16 +165,33 @@ def test_any_clock_costs_at_most_a_second_for_each_fault(
     stamped=st.booleans(),
     piece_s=st.sampled_from([0.01, 0.064, 0.08]),
 )
-def test_delay_and_jitter_move_no_frame_of_a_sound_clock(delay_s, jitter_s, stamped, piece_s):
+def test_delay_and_jitter_hardly_move_the_frames_of_a_sound_clock(
+    delay_s, jitter_s, stamped, piece_s
+):
     random, stamp = np.random.default_rng(0), (lambda t: t) if stamped else None
     seen = call(8, stamp, piece_s=piece_s, delay=lambda t: delay_s + random.uniform(0, jitter_s))
-    assert seen.errors_s.max() < 1e-6
+    # Two seconds of long delays in a row look like drift, which only strong jitter gives.
+    assert seen.lost_s(tolerance_s=1e-6) == 0 if jitter_s <= 0.04 else seen.lost_s() <= 0.2
 
 
-def test_stamps_are_believed_when_only_their_delay_changes(warnings):
-    seen = call(8, lambda t: t, delay=lambda t: 0.25 * (3 < t < 6))
+@pytest.mark.parametrize("delay_s", [0.135, 0.25])
+def test_stamps_are_believed_when_only_their_delay_changes(delay_s, warnings):
+    seen = call(9, lambda t: t, piece_s=0.02, delay=lambda t: delay_s * (3 < t < 7))
     assert seen.errors_s.max() < 1e-6
     assert not warnings
+
+
+def test_a_small_delay_that_passes_for_drift_is_undone_when_it_ends():
+    seen = call(9, lambda t: t, piece_s=0.02, delay=lambda t: 0.08 * (3 < t < 7))
+    assert seen.errors_s.max() < 0.085
+    assert seen.errors_s[-25:].max() < 1e-6
+
+
+@pytest.mark.parametrize("speed", [0.98, 1.02])
+def test_drift_is_followed_through_jitter(speed):
+    random = np.random.default_rng(0)
+    seen = call(30, lambda t: speed * t, delay=lambda t: random.uniform(0, 0.15))
+    assert seen.lost_s(tolerance_s=0.125) == 0
 
 
 @pytest.mark.parametrize("burst_s", [0.2, 0.48, 3])

@@ -10,9 +10,10 @@ from collections import deque
 
 from avste.rates import FPS
 
-WINDOW_S, WINDOW_PUSHES = 0.5, 4  # the lead is judged over at least this much audio
-JITTER_DECAY = 0.995  # for each frame
-STEP_S = 0.06  # a change of the lead that exceeds the tolerance by this much is no drift
+WINDOW_S, WINDOW_PUSHES = 0.5, 4  # faults are judged over at least this much audio
+DRIFT_WINDOW_S = 1.5  # drift is judged over this much more, which jitter does not outlast
+MAX_DRIFT = 0.03  # seconds in each second
+STEP_S = 0.1  # a sudden change of the lead by more than this is no drift
 MAX_STAMP_STEP_S = 0.12  # between two stamps, beyond what the audio's progress explains
 MAX_FIRST_LEAD_S = 2.0  # the same, while the usual lead is not yet known
 MAX_STEADY_LEAD_S = 1.0  # stamps that stay further ahead than this count from another origin
@@ -33,10 +34,12 @@ class VideoSync:
         self.by_arrival = False  # whether a fault was bridged by the frames' time of arrival
         self._usual_lead_s: float | None = None
         self._drift_s = 0.0  # the shift while the frames' own times were still trusted
-        self._interval_s, self._jitter_s = 1 / FPS, 0.0
+        self._usual_since_s = 0.0
+        self._interval_s = 1 / FPS
         self._last_stamp_s = self._last_audio_s = 0.0
         self._started = False
         self._leads: deque[tuple[float, float]] = deque()  # the audio's length, and the lead then
+        self._peaks: deque[tuple[float, float]] = deque()  # the same for each window's highest
 
     def observe(self, stamp_s: float, audio_s: float) -> None:
         """Take note that video up to `stamp_s` has come when `audio_s` of audio had."""
@@ -78,26 +81,44 @@ class VideoSync:
         lead_s, jitter_s = leads[-1], leads[-1] - leads[len(leads) // 2]
         if jitter_s > MAX_STAMP_STEP_S or not self._is_steady():
             return
-        self._jitter_s = max(jitter_s, JITTER_DECAY * self._jitter_s)
-        tolerance_s = self._frame_s + self._jitter_s
         # A stamped frame is final only once the next has come.
         latest_s = max(self.wait_s - self.stamped * self._interval_s, MAX_STAMP_STEP_S)
         earliest_s = max(self.wait_s, MAX_STEADY_LEAD_S) if self.stamped else math.inf
         usable = -latest_s <= lead_s <= earliest_s
         if self._usual_lead_s is None:
-            self._usual_lead_s = lead_s if usable else 0.0
-        error_s = lead_s - self._usual_lead_s
-        if usable and abs(error_s) <= tolerance_s:
-            return
-        if abs(error_s) <= tolerance_s + STEP_S:
-            self._shift(-error_s)
-        elif not usable or self.by_arrival:
-            self._place_by_arrival(-error_s)
-        elif not self.stamped and lead_s < min(self._usual_lead_s, 0) - tolerance_s:
-            self._usual_lead_s = min(self._usual_lead_s, 0)  # frames were lost on the way
+            self._usual_lead_s, self._usual_since_s = lead_s if usable else 0.0, self._leads[-1][0]
+        usual_s = self._usual_lead_s
+        large = abs(lead_s - usual_s) > self._frame_s + STEP_S
+        if not (usable or large):
+            self._shift(usual_s - lead_s)  # drift has used up a short wait
+        elif large and (self.by_arrival or not usable):
+            self._place_by_arrival(usual_s - lead_s)
+        elif large and self._lacks_frames(lead_s + STEP_S, usual_s):
+            self._usual_lead_s = min(usual_s, 0)
             self._place_by_arrival(self._usual_lead_s - lead_s)
         else:
-            self._usual_lead_s = lead_s  # only the delay has changed; the frames' times hold
+            self._follow_drift(lead_s, usual_s)
+
+    def _follow_drift(self, lead_s: float, usual_s: float) -> None:
+        """Undo a lead that has crept. If it has jumped, only the delay has changed."""
+        now_s, peaks = self._leads[-1][0], self._peaks
+        then_s = peaks[-1][0] if peaks else now_s
+        before_s = max((lead for _, lead in peaks), default=lead_s)
+        peaks.append((now_s, lead_s))
+        while now_s - peaks[0][0] > DRIFT_WINDOW_S:
+            peaks.popleft()
+        peak_s = max(lead for _, lead in peaks)
+        most_drift_s = max(STEP_S, 2 * self._frame_s) + MAX_DRIFT * (now_s - then_s)
+        if abs(peak_s - usual_s) > most_drift_s and not self._lacks_frames(peak_s, usual_s):
+            self._usual_lead_s = usual_s + peak_s - before_s
+        elif now_s - self._usual_since_s < DRIFT_WINDOW_S:
+            self._usual_lead_s = max(usual_s, peak_s)  # the first frames may all have been delayed
+        elif abs(peak_s - usual_s) > self._frame_s:
+            self._shift(usual_s - peak_s)
+
+    def _lacks_frames(self, lead_s: float, usual_s: float) -> bool:
+        """Numbered frames that fall behind the audio have lost some of their number on the way."""
+        return not self.stamped and lead_s < min(usual_s, 0) - self._frame_s
 
     def _is_steady(self) -> bool:
         """Whether the lead was about the same in both halves of the window."""
@@ -113,6 +134,7 @@ class VideoSync:
         """If that leads back to the times that were trusted before, they are trusted again."""
         self.by_arrival = abs(self.shift_s + change_s - self._drift_s) > MAX_STAMP_STEP_S
         self._shift(change_s if self.by_arrival else self._drift_s - self.shift_s)
+        self._peaks.clear()
 
     def _shift(self, change_s: float) -> None:
         if not self.stamped:
@@ -120,3 +142,4 @@ class VideoSync:
         self.shift_s += change_s
         self._drift_s = self._drift_s if self.by_arrival else self.shift_s
         self._leads = deque((audio_s, lead_s + change_s) for audio_s, lead_s in self._leads)
+        self._peaks = deque((audio_s, lead_s + change_s) for audio_s, lead_s in self._peaks)
