@@ -54,31 +54,28 @@ def read_audio(source: Media, start_s: float = 0, seconds: float | None = None) 
     return resample(*decode_audio(source, start_s, seconds), SAMPLE_RATE)
 
 
-def read_stereo(path: Path, seconds: float) -> tuple[Audio, int]:
-    """Up to `seconds` as `[samples, 2]`, and the rate, where each channel is another speaker."""
-    blocks, rates = zip(*_channel_blocks(path, 0, seconds), strict=True)
+def read_whole(path: Path, limit_s: float) -> Audio:
+    """All of a file at 16 kHz. One that is longer than `limit_s` is refused."""
+    blocks, rates = zip(*_limited_blocks(path, limit_s), strict=True)
+    return resample(np.concatenate([*map(_mix_down, blocks)]), rates[0], SAMPLE_RATE)
+
+
+def read_stereo(path: Path, limit_s: float) -> tuple[Audio, int]:
+    """All of a file whose channels are two speakers, as `[samples, 2]`, and its rate."""
+    blocks, rates = zip(*_limited_blocks(path, limit_s), strict=True)
     if any(block.shape[1] != 2 for block in blocks):
         raise UnusableClip("not two channels", path)
     return np.concatenate(blocks), rates[0]
 
 
-def audio_seconds(path: str | Path, limit_s: float = MAX_SECONDS) -> float:
-    """The length of the sound. A file longer than `limit_s` is refused, by its header if it can be.
-
-    Only the headers of WAV and FLAC are exact, so any other file is decoded.
-    """
+def audio_seconds(path: str | Path) -> float:
+    """The length of the sound. Only WAV and FLAC state it exactly, so other files are decoded."""
     with open_media(path) as container:
-        track, seconds = default_track(container, "audio", path), stated_seconds(container)
-        exact = format_name(container) == "flac" or (
-            format_name(container) == "wav" and track.codec_context.name.startswith("pcm")
-        )
+        track, name = default_track(container, "audio", path), format_name(container)
+        exact = name == "flac" or (name == "wav" and track.codec_context.name.startswith("pcm"))
         if exact and track.duration:
-            seconds = float(track.duration * track.time_base)
-        elif seconds <= limit_s:
-            seconds = sum(len(block) / rate for block, rate in audio_blocks(path, 0, limit_s + 1))
-    if seconds > limit_s:
-        raise UnusableClip(f"longer than {limit_s / 60:g} minutes", path)
-    return seconds
+            return float(track.duration * track.time_base)
+    return sum(len(block) / rate for block, rate in _channel_blocks(path, 0, None))
 
 
 def is_quick_to_read(path: Path) -> bool:
@@ -93,7 +90,7 @@ def audio_writer(path: Path, sample_rate: int) -> Iterator[Callable[[Audio], Non
     """A function that appends 16-bit audio to `path`, in the format that its suffix names."""
     try:
         with replacing(path) as partial, soundfile.SoundFile(partial, "w", sample_rate, 1) as file:
-            yield lambda x: file.write(np.clip(np.round(x * 32768), -32768, 32767).astype(np.int16))
+            yield lambda audio: file.write(to_int16(audio))
     except soundfile.LibsndfileError as error:
         raise OSError(f"cannot write {path}: {error.error_string}") from error
 
@@ -101,6 +98,10 @@ def audio_writer(path: Path, sample_rate: int) -> Iterator[Callable[[Audio], Non
 def write_audio(path: Path, audio: Audio, sample_rate: int) -> None:
     with audio_writer(path, sample_rate) as write:
         write(audio)
+
+
+def to_int16(audio: Audio) -> NDArray[np.int16]:
+    return np.clip(np.round(audio * 32768), -32768, 32767).astype(np.int16)
 
 
 def _mix_down(channels: Audio) -> Audio:
@@ -117,6 +118,18 @@ def _mix_down(channels: Audio) -> Audio:
     return mean
 
 
+def _limited_blocks(path: Path, limit_s: float) -> Iterator[tuple[Audio, int]]:
+    """A long file is refused at once if it states its length, and else when that is reached."""
+    too_long, seconds = UnusableClip(f"longer than {limit_s / 60:g} minutes", path), 0.0
+    with open_media(path) as container:
+        if stated_seconds(container) > limit_s:
+            raise too_long
+    for block, rate in _channel_blocks(path, 0, None):
+        if (seconds := seconds + len(block) / rate) > limit_s + MAX_JITTER_S:
+            raise too_long
+        yield block, rate
+
+
 def _channel_blocks(
     source: Media, start_s: float, seconds: float | None
 ) -> Iterator[tuple[Audio, int]]:
@@ -125,6 +138,9 @@ def _channel_blocks(
         frames, origin_s, rate = _frames_from(container, source, start_s)
         first = position = round(start_s * rate)
         end = math.inf if seconds is None else first + round(seconds * rate)
+        if format_name(container) == "ogg" and can_seek(container, source):
+            # FFmpeg keeps the encoder's padding if all of the sound is on one page.
+            end = min(end, round(stated_seconds(container) * rate) or end)
         for start, block in _convert(frames, origin_s, rate, end / rate):
             if start + len(block) > MAX_SECONDS * rate:
                 raise UnusableClip("longer than 24 hours", source)
@@ -148,7 +164,8 @@ def _frames_from(
     track = default_track(container, "audio", source)
     frames = decode(container, track, source)
     if (first := next(frames, None)) is None:
-        raise UnusableClip("empty audio", source)
+        # Where no format fits, FFmpeg tries the one that the suffix names, and finds no rate.
+        raise UnusableClip("empty audio" if track.rate else "unreadable file", source)
     if not MIN_SAMPLE_RATE <= first.rate <= MAX_SAMPLE_RATE:
         raise UnusableClip("sample rate outside 8 to 384 kHz", source)
     origin_s, stamps_count_samples = first.time or 0, track.time_base * first.rate <= 1

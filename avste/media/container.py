@@ -21,6 +21,7 @@ FORMATS = (
     "mov,matroska,avi,mpeg,mpegts,mpegvideo,flv,asf,wav,w64,flac,ogg,mp3,aac,aiff,caf,au,nistsphere"
 )
 MAX_PIXELS = 8192 * 4320
+MAX_SHORTFALL_S = 0.5  # by which a file may be shorter than it states
 
 # A program that writes a WAV file to a pipe leaves a size of 0, or one near 2 or 4 GB.
 UNKNOWN_WAV_BYTES = 2**31 - 2**16
@@ -95,7 +96,9 @@ def is_chained_ogg(container: InputContainer, source: Media) -> bool:
 
 
 def _lacks_its_end(container: InputContainer, source: Media) -> bool:
-    """For WAV and Ogg, FFmpeg reports the length of what is left as if it were the whole."""
+    """For the formats in which FFmpeg's length can be a guess from the size of what is left."""
+    if format_name(container) == "mp3" and (bit_rate := container.streams.audio[0].bit_rate):
+        return 8 * _ends(source)[2] / bit_rate < stated_seconds(container) - MAX_SHORTFALL_S
     if format_name(container) == "wav":
         head, _, size = _ends(source)
         stated = int.from_bytes(head[4:8], "little")

@@ -8,27 +8,39 @@ import av
 from av.container import InputContainer
 
 from avste.errors import UnusableClip
-from avste.media.container import Media, format_name, is_chained_ogg, stated_seconds
+from avste.media.container import (
+    MAX_SHORTFALL_S,
+    Media,
+    format_name,
+    is_chained_ogg,
+    stated_seconds,
+)
 
 # These formats can be cut or joined at any byte, so a packet that does not decode is normal.
 JOINABLE = ("mp3", "aac", "mpeg", "mpegts", "mpegvideo", "ogg")
 # In these, a long jump ahead in the time stamps is a join, and not a gap.
 BROADCAST = ("mpeg", "mpegts", "mpegvideo")
 MAX_STEP_BACK_S, MAX_BROADCAST_GAP_S = 0.25, 10.0
-MAX_SHORTFALL_S = 0.5  # by which a file may be shorter than it states
 
 
 def decode(container: InputContainer, track: Any, source: Media) -> Iterator[Any]:
     """The track's frames in the order of play. The `time` of each is None if it has no stamp."""
     packets = (p for p in _packets(container, source) if p.stream_index == track.index)
     if track.type == "video":
-        return _in_display_order(packets, container, track)
-    return (frame for packet in packets for frame in _frames(packet, container))
+        yield from _in_display_order(packets, container, track)
+        return
+    unstamped = format_name(container) == "aac"  # FFmpeg's guesses fail once the rate changes
+    for packet in packets:
+        for frame in _frames(packet, container):
+            frame.pts = None if unstamped else frame.pts
+            yield frame
 
 
 def can_seek(container: InputContainer, source: Media) -> bool:
     """Whether a time stamp names one place in the file, from which decoding can start."""
-    return format_name(container) not in BROADCAST and not is_chained_ogg(container, source)
+    return format_name(container) not in (*BROADCAST, "aac") and not is_chained_ogg(
+        container, source
+    )
 
 
 def _frames(packet: Any, container: InputContainer) -> list[Any]:
@@ -63,14 +75,15 @@ def _packets(container: InputContainer, source: Media) -> Iterator[Any]:
                     shifts_s.append(reached_s - stamp_s)
             last_s[index] = stamp_s + shifts_s[part[index]]
             if part[index]:
-                ticks = round(shifts_s[part[index]] / tick_s)
-                packet.dts += ticks
-                packet.pts = None if packet.pts is None else packet.pts + ticks
+                shift = round(shifts_s[part[index]] / tick_s)
+                packet.dts += shift
+                packet.pts = None if packet.pts is None else packet.pts + shift
         if (ticks := packet.dts if packet.pts is None else packet.pts) is not None:
             reached_s = max(reached_s or 0, (ticks + (packet.duration or 0)) * tick_s)
         yield packet
-    # FFmpeg would take a file that was cut short for a shorter one.
-    if reached_s is not None and reached_s < stated_seconds(container) - MAX_SHORTFALL_S:
+    # FFmpeg would take a file that was cut short for a shorter one. An mp3 was checked by its size.
+    stated_s = 0 if format_name(container) == "mp3" else stated_seconds(container)
+    if reached_s is not None and reached_s < stated_s - MAX_SHORTFALL_S:
         raise UnusableClip("file is cut short", f"{source} ends at {reached_s:.1f} s")
 
 

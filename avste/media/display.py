@@ -6,7 +6,7 @@ from typing import Any
 import av
 import cv2
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorTrc, Interpolation, VideoReformatter
 from numpy.typing import NDArray
 
 from avste.errors import UnusableClip
@@ -18,6 +18,7 @@ TO_SDR: dict[str, Any] = {
     "dst_color_trc": ColorTrc.BT709,
     "dst_color_primaries": ColorPrimaries.BT709,
 }
+EXACT_SCALING = Interpolation.BICUBIC | Interpolation.ACCURATE_RND | Interpolation.FULL_CHR_H_INT
 
 
 class Display:
@@ -42,8 +43,9 @@ class Display:
         # Faces go through RGB, so that a file and a camera that show the same give the same.
         small = width * frame.height <= MOUTH_PIXELS**2
         pixel_format = "gray" if small and not conversion else "rgb24"
+        scaling = None if width == frame.width else EXACT_SCALING
         image: Any = self.reformatter.reformat(
-            frame, width=width, format=pixel_format, threads=1, **conversion
+            frame, width=width, format=pixel_format, interpolation=scaling, threads=1, **conversion
         ).to_ndarray()
         grey = np.ascontiguousarray(to_grey(image))
         try:

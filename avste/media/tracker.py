@@ -16,15 +16,16 @@ NEARBY_FACE_PIXELS = 100  # a known face is scaled to this; the detector needs 8
 THUMBNAIL_PIXELS = 24
 MIN_LIKENESS = 0.8  # correlation with the last detected face, below which we detect again
 MAX_LIKENESS_AT_CUT = 0.6  # of one place in two frames in a row
-FLAT_DEVIATION = 2.0  # grey levels; a place that varies less than this shows nothing
+FLAT_DEVIATION, MAX_FLAT_CHANGE = 2, 10  # in grey levels, for places that show nothing
+SPEAKER_MARGIN = 0.05  # by which a face must be more like the speaker than like any bystander
 WAIT_FRAMES = 50  # without a cut, a face is waited for this long before a new one is taken
 TURN_MARGIN = 0.3  # by which a turned picture's detection score must beat the current one's
 
 
 @dataclass
-class Face:
-    box: Box | None  # None for a bystander whose place is unknown since a cut
-    thumbnail: Image
+class Bystander:
+    box: Box | None  # None where a cut has made the place unknown
+    portrait: Image
 
 
 class FaceTracker:
@@ -48,7 +49,8 @@ class FaceTracker:
         self.lost_frames = 0
         self.previous = np.zeros((0, 0), np.uint8)
         self.cut: tuple[Image, Image] | None = None  # the frames around it, while the face is lost
-        self.bystanders: list[Face] = []
+        self.bystanders: list[Bystander] = []
+        self.portrait = self.thumbnail  # the speaker's, from when the face was last lost
 
     def find(self, image: Image) -> Landmarks | None:
         """The speaker's landmarks in this frame, or None."""
@@ -101,9 +103,16 @@ class FaceTracker:
         return landmarks
 
     def _redetect(self, image: Image) -> Landmarks | None:
-        box = self._detect_nearby(image)
-        if box is None:
-            box = self._detect_anywhere(image)
+        box, cut_now, taken_over = self._detect_nearby(image), False, False
+        if self.track and self.box is not None:
+            cut_now = _changed(self.previous, image, self.box)
+            if box is None or cut_now or self.lost_frames:
+                self._note_loss(self.box, image, cut_now)
+                taken_over = box is not None and self._has_taken_over(box, image)
+        if box is None or taken_over:
+            # Small faces take a slow search, which a long stretch without any gets now and then.
+            thorough = cut_now or self.lost_frames % REDETECT_FRAMES == 0
+            box = self._detect_anywhere(image, thorough, except_for=box)
         if box is None:
             self.lost_frames += 1
             return None
@@ -122,20 +131,22 @@ class FaceTracker:
         boxes = detect(window, NEARBY_FACE_PIXELS / known[2])[0] if window.size else []
         return _nearest([box + np.array([left, top, 0]) for box in boxes], known)
 
-    def _detect_anywhere(self, image: Image) -> Box | None:
-        # Small faces take a slow search, which a long stretch without any gets only now and then.
-        thorough = self.lost_frames % REDETECT_FRAMES == 0
-        if self.box is not None:
-            if not self.lost_frames:
-                self._note_bystanders(self.box)
-            if _changed(self.previous, image, self.box):
-                self.cut, thorough = (self.previous, image), True
-            for face in self.bystanders:
-                if self.cut and face.box is not None and _changed(self.previous, image, face.box):
-                    face.box = None
+    def _note_loss(self, speaker: Box, image: Image, cut_now: bool) -> None:
+        """Keep what tells the speaker from others, in a frame that does not follow on the last."""
+        if not self.lost_frames:
+            self._note_bystanders(speaker)
+        if cut_now:
+            self.cut = (self.previous, image)
+        for face in self.bystanders:
+            if self.cut and face.box is not None and _changed(self.previous, image, face.box):
+                face.box = None
+
+    def _detect_anywhere(self, image: Image, thorough: bool, except_for: Box | None) -> Box | None:
         sides = SEARCH_SIDES[: 2 if thorough else 1]
         for scale in [_scale_to(side, image) for side in sides] if self.track else [1]:
-            if (box := self._choose(detect(image, scale)[0], image)) is not None:
+            boxes = detect(image, scale)[0]
+            refused = None if except_for is None else _nearest(boxes, except_for)
+            if (box := self._choose([b for b in boxes if b is not refused], image)) is not None:
                 return box
         return None
 
@@ -143,26 +154,45 @@ class FaceTracker:
         """Look for other faces in the last frame that showed the speaker."""
         boxes = detect(self.previous, _scale_to(SEARCH_SIDES[-1], self.previous))[0]
         own = _nearest(boxes, speaker)
-        self.bystanders = [Face(b, _thumbnail(self.previous, b)) for b in boxes if b is not own]
+        self.bystanders = [
+            Bystander(b, self._portrait(self.previous, b)) for b in boxes if b is not own
+        ]
+        self.portrait = self._portrait(self.previous, speaker)
 
     def _choose(self, boxes: list[Box], image: Image) -> Box | None:
-        if self.box is not None and (box := _nearest(boxes, self.box)) is not None:
-            return box
+        near = None if self.box is None else _nearest(boxes, self.box)
+        if near is not None and not self._has_taken_over(near, image):
+            return near
         new = [box for box in boxes if not self._is_bystander(box, image)]
         if self.box is None or self.lost_frames > WAIT_FRAMES:
             return max(new, key=lambda box: box[2], default=None)
         return new[0] if len(new) == 1 and self.cut and _changed(*self.cut, new[0]) else None
 
+    def _has_taken_over(self, box: Box, image: Image) -> bool:
+        """Whether this face, in the speaker's place, is clearly a bystander who left their own."""
+        if not (moved := [face.portrait for face in self.bystanders if face.box is None]):
+            return False
+        portrait = self._portrait(image, box)
+        likeness = max(_likeness(portrait, other) for other in moved)
+        return likeness > _likeness(portrait, self.portrait) + SPEAKER_MARGIN
+
     def _is_bystander(self, box: Box, image: Image) -> bool:
-        """Whether it is where a bystander was, or looks more like one than like the speaker."""
-        thumbnail = _thumbnail(image, box)
+        """Whether it is where a bystander was, or looks as much like one as like the speaker."""
         for face in self.bystanders:
+            portrait = self._portrait(image, box)
             if face.box is not None and _nearest([box], face.box) is not None:
-                face.box, face.thumbnail = box, thumbnail
+                face.box, face.portrait = box, portrait
                 return True
-            if _likeness(thumbnail, face.thumbnail) > _likeness(thumbnail, self.thumbnail):
+            margin = _likeness(portrait, self.portrait) - _likeness(portrait, face.portrait)
+            if margin < SPEAKER_MARGIN:
                 return True
         return False
+
+    def _portrait(self, image: Image, box: Box) -> Image:
+        """A thumbnail that the landmarks place, since the detector's boxes are too coarse."""
+        landmarks = find_landmarks(self.predictor, image, box)
+        side = 2 * abs(landmarks[45] - landmarks[36])  # between the outer corners of the eyes
+        return _thumbnail(image, np.append(_centre(landmarks), max(side, 1)))
 
 
 def _turn(image: Image, quarter_turns: int) -> Image:
@@ -202,5 +232,5 @@ def _changed(before: Image, after: Image, box: Box) -> bool:
     """Whether this place shows something else from one frame to the next."""
     old, new = _thumbnail(before, box), _thumbnail(after, box)
     if min(old.std(), new.std()) < FLAT_DEVIATION:  # a flat picture has no correlation
-        return bool(max(old.std(), new.std()) >= 2 * FLAT_DEVIATION)
+        return bool(cv2.absdiff(old, new).mean() > MAX_FLAT_CHANGE)
     return _likeness(old, new) < MAX_LIKENESS_AT_CUT
