@@ -9,3 +9,4 @@ defaults:
 
 split: test
 copies: null  # draw this many mixtures of each clip as training does; 1 for split=train
+accept_other_code: false  # true keeps finished mixtures although the code has changed since

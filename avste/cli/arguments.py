@@ -6,6 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
 
+from avste.data.config import MIN_MOUTH_SHARE
 from avste.data.layouts import LAYOUTS
 
 OVERRIDES = (
@@ -39,6 +40,13 @@ def build_parser() -> Parser:
     prepare.add_argument("--shard", default="1/1", metavar="I/N", help="do part I of N, from 1")
     prepare.add_argument("--valid-ids", type=Path, metavar="FILE", help="LRS3's validation clips")
     prepare.add_argument("--splits", type=Path, metavar="DIR", help="GRID's {train,valid,test}.txt")
+    prepare.add_argument(
+        "--min-mouth-share",
+        type=float,
+        default=MIN_MOUTH_SHARE,
+        metavar="SHARE",
+        help="skip a clip if less of it shows a mouth; default: %(default)s",
+    )
     _face_options(prepare)
 
     _job(commands, "mix", "write fixed sets of mixtures")

@@ -58,7 +58,8 @@ def run(arguments: Namespace) -> None:
 
         log.info("2/5 Mixing the test set")
         grid = ["data=own", "conditions.sources=[noise,talkers]", "conditions.snr_db=[10,0,-10]"]
-        write_mixtures(settings(MixConfig, "mix", [*grid, "output=data/mixed"]))
+        mixing = settings(MixConfig, "mix", [*grid, "output=data/mixed"])
+        _by_this_code(lambda: write_mixtures(mixing), "data/mixed", "results")
 
         log.info("3/5 Training; the first steps are slow, while Mimi encodes each mixture once")
         training = settings(TrainConfig, "train", ["experiment=demo", "output=run"])

@@ -17,6 +17,11 @@ def run(arguments: Namespace) -> None:
         )
     if not arguments.source.is_dir():
         raise InputError(f"{arguments.source} is not a folder")
+    for path in (str(arguments.source.resolve()), str(arguments.output.resolve())):
+        if (shown := path.encode(errors="replace").decode()) != path:
+            raise InputError(f"the name of {shown} is not UTF-8, so no manifest can hold it")
+    if not 0 <= arguments.min_mouth_share <= 1:
+        raise InputError(f"--min-mouth-share is a fraction, unlike {arguments.min_mouth_share}")
     job = Job(
         source=arguments.source.resolve(),
         output=arguments.output.resolve(),
@@ -24,8 +29,10 @@ def run(arguments: Namespace) -> None:
         landmark_model=arguments.landmark_model,
         valid_ids=arguments.valid_ids,
         splits=arguments.splits,
+        min_mouth_share=arguments.min_mouth_share,
     )
     tasks = importlib.import_module(f"avste.data.layouts.{arguments.layout}").tasks(job)
     landmarks = job.landmark_model and job.landmark_model.name
     settings = {"layout": arguments.layout, "smoothing": job.smoothing, "landmarks": landmarks}
-    print(prepare(tasks, job.output, settings, arguments.workers, int(part[1]) - 1, int(part[2])))
+    shard, shards = int(part[1]) - 1, int(part[2])
+    print(prepare(tasks, job.output, settings, arguments.workers, shard, shards, job.source))

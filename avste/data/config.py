@@ -10,6 +10,7 @@ from avste.options.checks import at_least
 CLEAN = "clean"
 SPLITS = ("train", "valid", "test")
 MAX_SNR_DB = 100
+MIN_MOUTH_SHARE = 0.5  # of its frames; `prepare` skips a clip with fewer
 SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 
 
@@ -134,6 +135,7 @@ class MixConfig:
     copies: int | None = None
     conditions: ConditionsConfig = field(default_factory=ConditionsConfig)
     seed: int = 0
+    accept_other_code: bool = False  # keep finished mixtures although the code has changed since
 
     def __post_init__(self) -> None:
         at_least(1, "", copies=self.copies)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
@@ -61,8 +62,19 @@ class Clip:
 
     @property
     def target_id(self) -> str:
-        """The same for all mixtures of one clip, whose ids are `<set>/<id of the clip>`."""
-        return self.id.split("/", 1)[-1] if self.condition else self.id
+        """The same for all mixtures of one clip, whose ids are `<set>/<id of the clip>`.
+
+        Only the sets that `avste mix` names are taken off: `ann/1` and `bob/1` are two clips.
+        """
+        if not self.condition:
+            return self.id
+        return re.sub(rf"^(copy\d+|{re.escape(self.condition)}(_[^/]*dB)?)/", "", self.id)
+
+    @property
+    def files(self) -> list[str]:
+        """Every media file that the clip names."""
+        paths = (self.audio, self.video, self.clean, *(turn.audio for turn in self.turns or []))
+        return [path for path in paths if path]
 
     @property
     def samples(self) -> int:

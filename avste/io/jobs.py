@@ -64,6 +64,10 @@ class JobFolder:
             [f"{name} has changed" for name in digests if stored.get(name) != digests[name]]
         )
 
+    def check_recorded_inputs(self, stored: dict[str, str], digests: dict[str, str]) -> None:
+        """The same, for just the inputs in `stored`, since earlier releases recorded fewer."""
+        self.check_inputs(stored, {name: digests.get(name, "") for name in stored})
+
     def check_finished_by(self, stored: Code | None, code: Code, accept_other_code: bool) -> None:
         """Refuse to hand back finished work that other code has made, unless that is accepted."""
         change = code_change(stored, code)
@@ -102,13 +106,16 @@ def claim_folder(folder: Path, marker: str) -> None:
         write_text(folder / marker, "")
 
 
-def claim_settings(folder: Path, settings: dict[str, Any], version: int) -> None:
-    """Take an empty folder for a job, or one in which the same settings have begun it."""
+def claim_settings(
+    folder: Path, settings: dict[str, Any], version: int, digests: dict[str, str] | None = None
+) -> None:
+    """Take an empty folder for a job, or one in which the same settings and inputs began it."""
     job = JobFolder(folder, "settings.json")
     if job.exists():
-        job.check_settings(job.read(version), settings, ignored=["version"])
-    else:
-        job.write(version, settings)
+        stored = job.read(version)
+        job.check_recorded_inputs(stored.pop("digests", {}), digests or {})
+        job.check_settings(stored, settings, ignored=["version"])
+    job.write(version, settings | ({"digests": digests} if digests else {}))
 
 
 def check_output(

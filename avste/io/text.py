@@ -1,19 +1,25 @@
 """Reading text, JSON and tables, with errors that name the file and the line."""
 
 import csv
+import io
 import json
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from avste.errors import InputError
 
+SEPARATORS = "\t;,"
+Rows = list[tuple[int, list[str]]]  # the cells of each row, with the number of its last line
+
 
 def read_text(path: Path) -> str:
-    try:
-        return path.read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError:
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    with suppress(UnicodeDecodeError):
+        text = path.read_text(encoding="utf-8-sig")
+        if "\0" not in text:  # UTF-16 without a byte-order mark decodes, with NULs between letters
+            return text
+    raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
 
 
 def read_json(path: Path) -> Any:
@@ -43,13 +49,60 @@ def check_version(path: Path, found: object, newest: int) -> None:
         raise InputError(f"{path} has format version {found!r}; this avste reads up to {newest}")
 
 
-def read_table(path: Path) -> list[tuple[int, list[str]]]:
-    """Each row that holds anything, with its line number. Trailing empty cells are dropped."""
-    lines = read_text(path).splitlines()
-    if any("\0" in line for line in lines):
-        raise InputError(f"{path} is not UTF-8 text; save it as UTF-8")
-    separator = max("\t;,", key=lambda mark: sum(mark in line for line in lines[:100]))
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
+def read_table(path: Path) -> Rows:
+    """Each row that holds anything. Trailing empty cells are dropped."""
+    text = read_text(path)
+    lines = text.split("\n", 100)[:100]
+    return _rows(path, text, max(SEPARATORS, key=lambda mark: sum(mark in x for x in lines)))
+
+
+def read_columns(path: Path, names: Sequence[str]) -> Rows:
+    """The named cells of each row below the line that names the columns, in any order or case."""
+    text = read_text(path)
+    for place, line in enumerate(text.split("\n")):
+        for separator in SEPARATORS:
+            header = [cell.strip(' "').lower() for cell in line.split(separator)]
+            if {*names} <= {*header}:
+                columns = [*map(header.index, names)]
+                body = "\n" * (place + 1) + "\n".join(text.split("\n")[place + 1 :])
+                return [
+                    (number, _pick(cells, columns, len(header), f"{path}, line {number}"))
+                    for number, cells in _rows(path, body, separator)
+                ]
+    raise InputError(f"{path} needs a line that names its columns: {', '.join(names)}")
+
+
+def _pick(cells: list[str], columns: list[int], width: int, where: str) -> list[str]:
+    if len(cells) > width:
+        raise InputError(
+            f"{where}: {len(cells)} cells for {width} columns; put text that holds the "
+            "separator in double quotes"
+        )
+    return [cells[column] if column < len(cells) else "" for column in columns]
+
+
+def _rows(path: Path, text: str, separator: str) -> Rows:
+    """Programs write tab-separated files without quoting, while spreadsheets quote as in CSV.
+
+    So such a file is read as written unless its quotes make sense as quoting.
+    """
+    if separator != "\t":
+        return _parse(path, text, separator, quoted=True)
+    with suppress(InputError):
+        rows = _parse(path, text, separator, quoted=True)
+        if not any("\t" in cell and "\n" in cell for _, cells in rows for cell in cells):
+            return rows
+    return _parse(path, text, separator, quoted=False)
+
+
+def _parse(path: Path, text: str, separator: str, quoted: bool) -> Rows:
+    reader = csv.reader(
+        io.StringIO(text),
+        delimiter=separator,
+        quoting=csv.QUOTE_MINIMAL if quoted else csv.QUOTE_NONE,
+        skipinitialspace=True,
+        strict=True,
+    )
     rows = []
     try:
         for row in reader:
@@ -61,16 +114,3 @@ def read_table(path: Path) -> list[tuple[int, list[str]]]:
     except csv.Error as error:
         raise InputError(f"{path}, line {reader.line_num}: {error}") from None
     return rows
-
-
-def read_columns(path: Path, names: Sequence[str]) -> list[tuple[int, list[str]]]:
-    """The named cells of each row below the line that names the columns, in any order or case."""
-    rows = read_table(path)
-    for place, (_, row) in enumerate(rows):
-        if {*names} <= {*(header := [cell.lower() for cell in row])}:
-            columns = [*map(header.index, names)]
-            return [
-                (number, [cells[column] if column < len(cells) else "" for column in columns])
-                for number, cells in rows[place + 1 :]
-            ]
-    raise InputError(f"{path} needs a line that names its columns: {', '.join(names)}")

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from avste.data.layouts import parquet
 from avste.data.layouts.common import Job
-from avste.data.prepare import Kept, Task
+from avste.data.tasks import Kept, Task
 from avste.errors import InputError, UnusableClip
 from avste.io.text import read_json, read_table
 from avste.media.audio import AUDIO_SUFFIXES, read_audio
@@ -38,7 +38,7 @@ def tasks(job: Job) -> list[Task]:
     # The two million rows of the unbalanced list are rarely all downloaded, and not worth a task.
     expected = {id for path in lists if "unbal" not in path.name for id, _ in _read_list(path)}
     wanted = [id for id in manifests if id in files or id in expected]
-    return [job.task(_file, manifests[id], id, files.get(id)) for id in wanted]
+    return [job.task(id, _file, manifests[id], id, files.get(id)) for id in wanted]
 
 
 def _speech_labels(job: Job) -> set[str]:
@@ -89,26 +89,28 @@ def _id_of(stem: str, known: dict[str, str]) -> str | None:
 def _file(job: Job, manifest: str, id: str, path: Path | None) -> Iterator[Kept]:
     if path is None:
         raise UnusableClip("missing file", id)
-    yield Kept(manifest, job.adopt(id, path))
+    yield job.adopt(manifest, id, path)
 
 
 def _parquet_tasks(job: Job, shards: list[Path], speech: set[str]) -> list[Task]:
-    tested = set()
-    for path in filter(_is_test, shards):
-        tested |= {row["video_id"][0].as_py() for row in parquet.rows(path, ["video_id"])}
-    return [job.task(_shard, path, sorted(speech), sorted(tested)) for path in shards]
+    shards = sorted(shards, key=_is_test, reverse=True)  # the test split wins a shared id
+    return [
+        job.task(None, _shard, path, sorted(speech), repeated)
+        for path, repeated in zip(shards, parquet.repeated_ids(shards, "video_id"), strict=True)
+    ]
 
 
 def _shard(
-    job: Job, path: Path, speech: list[str], tested: list[str]
+    job: Job, path: Path, speech: list[str], repeated: list[str]
 ) -> Iterator[Kept | UnusableClip]:
-    held_out = set() if _is_test(path) else set(tested)
+    seen = set(repeated)
     for batch in parquet.rows(path, ["video_id", "audio", "labels"]):
         id, audio, labels = (batch[name][0].as_py() for name in ("video_id", "audio", "labels"))
         try:
-            if id in held_out:
-                raise UnusableClip("also in the test split", id)
-            clip = job.store(id, read_audio(io.BytesIO((audio or {}).get("bytes") or b"")))
-            yield Kept(_manifest(labels, set(speech), _is_test(path)), clip)
+            if id in seen:
+                raise UnusableClip("listed twice, or also in the test split", id)
+            seen.add(id)
+            samples = read_audio(io.BytesIO((audio or {}).get("bytes") or b""))
+            yield job.store(_manifest(labels or [], set(speech), _is_test(path)), id, samples)
         except UnusableClip as error:
             yield UnusableClip(error.reason, f"{id} in {path}")

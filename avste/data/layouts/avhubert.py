@@ -1,14 +1,14 @@
 """AV-HuBERT's prepared layout: a `.tsv` list and a `.wrd` transcript for each split."""
 
 import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 from avste.data.config import SPLITS
 from avste.data.layouts.common import Job
 from avste.data.manifest import Word, timed_word
-from avste.data.prepare import Kept, Task
+from avste.data.tasks import Kept, Task
 from avste.errors import InputError
 from avste.io.text import read_columns, read_table, read_text
 
@@ -22,7 +22,7 @@ def tasks(job: Job) -> list[Task]:
     if folder is None:
         raise InputError(f"{job.source} holds no train.tsv, valid.tsv or test.tsv")
     words = _word_times(folder / "words.tsv")
-    found = []
+    clips = []
     for split in (split for split in SPLITS if (folder / f"{split}.tsv").exists()):
         root, rows = _read_list(folder / f"{split}.tsv")
         texts = _read_transcripts(folder / f"{split}.wrd", len(rows))
@@ -31,12 +31,16 @@ def tasks(job: Job) -> list[Task]:
             video_path, audio_path = (_relocate(root / path, folder) for path in (video, audio))
             if not ids_differ:  # some published lists give every row the same id
                 id = "/".join(video_path.with_suffix("").parts[-3:])
-            found.append(job.task(_clip, split, id, audio_path, video_path, text, words.get(id)))
-    return found
+            clips.append((split, id, audio_path, video_path, text, words.get(id)))
+    # Lists that number their rows use an id in several splits, for different clips.
+    splits_with = Counter(id for _, id in {clip[:2] for clip in clips})
+    names = [id if splits_with[id] == 1 else f"{split}/{id}" for split, id, *_ in clips]
+    return [job.task(name, _clip, name, *clip) for name, clip in zip(names, clips, strict=True)]
 
 
 def _clip(
     job: Job,
+    name: str,
     split: str,
     id: str,
     audio: Path,
@@ -45,8 +49,8 @@ def _clip(
     words: list[Word] | None,
 ) -> Iterator[Kept]:
     # A clip's folder is its talk in LRS3, and its speaker in GRID.
-    yield Kept(
-        split, job.adopt(id, audio, video, speaker=video.parent.name, text=text, words=words)
+    yield job.adopt(
+        split, id, audio, video, name, speaker=video.parent.name, text=text, words=words
     )
 
 
@@ -69,7 +73,7 @@ def _read_list(path: Path) -> tuple[PurePosixPath, list[list[str]]]:
 def _read_transcripts(path: Path, count: int) -> list[str | None]:
     if not path.exists():
         return [None] * count
-    lines = [line.strip() for line in read_text(path).splitlines()]
+    lines = [line.strip() for line in read_text(path).removesuffix("\n").split("\n")]
     if len(lines) != count:  # a blank line is a clip without words only where the counts agree
         lines = list(filter(None, lines))
     if len(lines) != count:

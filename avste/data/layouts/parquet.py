@@ -1,6 +1,7 @@
 """Reading parquet files a row at a time, since a row can hold a whole video."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -19,3 +20,16 @@ def rows(path: Path, columns: list[str]) -> Iterator[Any]:
         yield from file.iter_batches(batch_size=1, columns=columns)
     except (pyarrow.ArrowException, OSError) as error:
         raise UnusableClip("unreadable file", f"{path} ({error})") from None
+
+
+def repeated_ids(shards: list[Path], column: str) -> list[list[Any]]:
+    """For each shard, its ids that an earlier shard has too. Both would write the same media."""
+    seen: set[Any] = set()
+    repeated = []
+    for path in shards:
+        ids = set()
+        with suppress(UnusableClip):  # the shard's own task reports it
+            ids = {row[column][0].as_py() for row in rows(path, [column])}
+        repeated.append(sorted(ids & seen, key=str))
+        seen |= ids
+    return repeated

@@ -10,13 +10,13 @@ from typing import Any
 from avste.data.layouts.common import Job
 from avste.data.layouts.turns import cut_at_pauses, with_margins
 from avste.data.manifest import Word
-from avste.data.prepare import Kept, Task
+from avste.data.splits import FOLDER_NAMES
+from avste.data.tasks import Kept, Task
 from avste.errors import InputError, UnusableClip
 from avste.io.text import read_json
 
 MIN_S, MAX_S = 3.0, 10.0
 PAUSE_S, MARGIN_S = 1.0, 0.2
-SPLIT_OF = {"train": "train", "dev": "valid", "test": "test"}
 
 
 def tasks(job: Job) -> list[Task]:
@@ -24,12 +24,22 @@ def tasks(job: Job) -> list[Task]:
     if not videos:
         hint = "; unpack its .tar files first" if job.files(".tar") else ""
         raise InputError(f"{job.source} holds no .mp4 files{hint}")
-    return [job.task(_turns, v, v.with_suffix(".wav"), v.with_suffix(".json")) for v in videos]
+    audio, notes = job.by_name(".wav"), job.by_name(".json")
+    return [
+        job.task(
+            video.stem,
+            _turns,
+            video,
+            audio.get(job.name(video), video.with_suffix(".wav")),
+            notes.get(job.name(video), video.with_suffix(".json")),
+        )
+        for video in videos
+    ]
 
 
 def _turns(job: Job, video: Path, audio: Path, notes: Path) -> Iterator[Kept | UnusableClip]:
     folders = (job.source.name, *video.relative_to(job.source).parts)
-    split = next((SPLIT_OF[name] for name in reversed(folders) if name in SPLIT_OF), "test")
+    split = next((FOLDER_NAMES[name] for name in reversed(folders) if name in FOLDER_NAMES), "test")
     runs = cut_at_pauses(_speech(notes), PAUSE_S, MAX_S - 2 * MARGIN_S - 0.04)
     if not runs:
         raise UnusableClip("no speech", notes)
@@ -53,7 +63,7 @@ def _speech(path: Path) -> list[Word]:
         return sorted((float(start), float(end), text) for start, end, text in spans)
     except FileNotFoundError:
         raise UnusableClip("missing file", path) from None
-    except (ValueError, KeyError, TypeError, AttributeError):
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise UnusableClip("unreadable transcript", path) from None
 
 

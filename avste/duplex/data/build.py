@@ -5,10 +5,14 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from avste.data import journal
 from avste.data.config import SPLITS
-from avste.data.layouts.common import Job, divide, split_of
+from avste.data.fingerprints import stamp
+from avste.data.layouts.common import Job
 from avste.data.manifest import Clip, read_manifest
-from avste.data.prepare import Kept, Summary, Task, prepare
+from avste.data.prepare import Summary, prepare
+from avste.data.splits import Placed, named_by_folders
+from avste.data.tasks import Kept, Task
 from avste.duplex.data import recorded
 from avste.duplex.data.config import DialogueDataConfig
 from avste.duplex.data.conversations import Conversation, read_conversations
@@ -26,33 +30,31 @@ def build(config: DialogueDataConfig) -> Summary:
     """Write the manifests and their media. The same command goes on where it stopped."""
     output, workers = Path(config.output).resolve(), config.workers or os.cpu_count() or 1
     config = replace(config, output="", workers=None)
-    job = Job(source=Path(config.recordings or ".").resolve(), output=output)
+    job = Job(source=Path(config.recordings or ".").resolve(), output=output, min_mouth_share=0)
     tasks = _recorded(job, config) if config.recordings else _synthetic(job, config)
     if not tasks:
         raise InputError("the counts under `dialogues` leave none")
-    return prepare(tasks, output, asdict(config), workers)
+    return prepare(
+        tasks, output, asdict(config), workers, origin=job.source if config.recordings else None
+    )
 
 
 def _recorded(job: Job, config: DialogueDataConfig) -> list[Task]:
-    paths = job.require(*AUDIO_SUFFIXES)
-    tables = {path.with_suffix(""): path for path in job.files(*recorded.TABLE_SUFFIXES)}
-    splits = divide([job.name(path) for path in paths])
+    paths = [(job.name(path), path) for path in job.require(*AUDIO_SUFFIXES)]
+    tables = job.by_name(*recorded.TABLE_SUFFIXES)
+    splits = job.divide({id: named_by_folders(id)[1] for id, _ in paths})
     return [
-        job.task(
-            recorded.write_dialogues,
-            path,
-            tables.get(path.with_suffix("")),
-            split_of(job.name(path)) or splits[job.name(path)],
-            config.exchanges,
-        )
-        for path in paths
+        job.task(id, recorded.write_dialogues, path, tables.get(id), splits[id], config.exchanges)
+        for id, path in paths
     ]
 
 
 def _synthetic(job: Job, config: DialogueDataConfig) -> list[Task]:
     given = {split: count for split, count in config.dialogues.items() if count is not None}
     if config.conversations:
-        texts = read_conversations(Path(config.conversations))
+        made = journal.listed_clips(job.output)
+        earlier = {c.turns[0].text: Placed(split, None) for split, c in made if c.turns}
+        texts = read_conversations(Path(config.conversations), earlier)
     else:
         texts = scripted(SCRIPTED | given, config.exchanges, config.seed)
     for voice in (config.agent_voice, *config.user_voices):
@@ -65,9 +67,11 @@ def _synthetic(job: Job, config: DialogueDataConfig) -> list[Task]:
         for number, conversation in enumerate(chosen):
             id = f"{split}/{number:06d}"
             clips = _user_turns(pool, id, len(conversation), config)
-            tasks.append(job.task(write_dialogue, config, id, conversation, clips))
+            task = job.task(id, write_dialogue, config, id, conversation, clips)
+            stamps = [stamp(path) for clip in clips for path in clip.files]
+            tasks.append(replace(task, key=f"{task.key}{stamps}"))
         sentences = _new_sentences(chosen, read)[: config.voice_sentences]
-        tasks += [job.task(_sentence, config.agent_voice, split, text) for text in sentences]
+        tasks += [job.task(None, _sentence, config.agent_voice, split, text) for text in sentences]
     return tasks
 
 

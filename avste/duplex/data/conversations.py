@@ -1,11 +1,12 @@
 """Text conversations, in the `messages` form of chat corpora such as UltraChat."""
 
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from avste.data.config import SPLITS
-from avste.data.layouts.common import by_hash, divide
 from avste.data.manifest import AGENT, USER
+from avste.data.splits import Placed, by_hash, divide
 from avste.errors import InputError
 from avste.io.text import read_json_lines
 
@@ -15,8 +16,13 @@ ROLES = {"user": USER, "human": USER, "agent": AGENT, "assistant": AGENT, "gpt":
 MAX_CHARACTERS = 10_000  # of one turn, which is about ten minutes of speech
 
 
-def read_conversations(path: Path) -> dict[str, list[Conversation]]:
-    """By split: the one that a line names, or else one chosen by its first turn's text."""
+def read_conversations(
+    path: Path, earlier: Mapping[str, Placed] | None = None
+) -> dict[str, list[Conversation]]:
+    """By split: the one that a line names, or else one chosen by its first turn's text.
+
+    `earlier` holds the splits that an earlier run gave to such texts.
+    """
     named: dict[str, list[Conversation]] = {split: [] for split in SPLITS}
     by_opening: dict[str, list[Conversation]] = {}
     for number, row in read_json_lines(path):
@@ -30,7 +36,7 @@ def read_conversations(path: Path) -> dict[str, list[Conversation]]:
                 raise InputError(f"split must be one of {', '.join(SPLITS)}")
         except InputError as error:
             raise InputError(f"{path}, line {number}: {error}") from None
-    splits = divide(list(by_opening))
+    splits = divide(dict.fromkeys(by_opening), earlier or {})
     for opening in by_hash(by_opening):
         named[splits[opening]] += by_opening[opening]
     if not any(named.values()):

@@ -9,13 +9,14 @@ from pathlib import Path
 from avste.data.layouts.common import MAX_CLIP_S, Job, media_path
 from avste.data.layouts.turns import cut_at_pauses
 from avste.data.manifest import AGENT, USER, Turn, Word
-from avste.data.prepare import Kept
+from avste.data.splits import named_by_folders
+from avste.data.tasks import Kept
 from avste.duplex.data.conversations import role_of
 from avste.duplex.data.speech import spread_words
 from avste.duplex.data.synthetic import agent_turn, shifted
 from avste.errors import InputError, UnusableClip
 from avste.io.text import read_columns
-from avste.media.audio import audio_seconds, check_seconds, read_channels, write_audio
+from avste.media.audio import read_stereo, write_audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE, TOKEN_S
 
@@ -31,12 +32,12 @@ def write_dialogues(
     """The recording, cut into dialogues of so many exchanges."""
     if table is None:
         raise UnusableClip("no .tsv or .csv of turns beside it", path)
-    check_seconds(path, MAX_CLIP_S)
-    seconds = audio_seconds(path)
-    pairs = pair_turns(read_segments(table, seconds))
-    channels, rate = read_channels(path)
-    if channels.shape[1] != 2:
-        raise UnusableClip("not two channels", path)
+    channels, rate = read_stereo(path, MAX_CLIP_S)
+    seconds = len(channels) / rate
+    try:
+        pairs = pair_turns(read_segments(table, seconds))
+    except (InputError, OSError) as error:
+        raise UnusableClip("unreadable table of turns", error) from None
     if not pairs:
         raise UnusableClip("no turn of the user's has an answer", table)
     user = resample(channels[:, 0].copy(), rate, SAMPLE_RATE)
@@ -46,7 +47,7 @@ def write_dialogues(
         after_s = pairs[first - 1][0][-1][1] if first else 0.0
         origin_s, turns = max(after_s, onsets_s[first] - MARGIN_S), []
         for index, (said, reply) in enumerate(pairs[first:last], start=first):
-            file = media_path(job.output / "agent", f"{id}-{index}", ".flac")
+            file = media_path(job.media / "agent", f"{id}-{index}", ".flac")
             spoken = channels[int(reply[0][0] * rate) : int(reply[-1][1] * rate) + 1, 1].copy()
             write_audio(file, resample(spoken, rate, MIMI_SAMPLE_RATE), MIMI_SAMPLE_RATE)
             said, words = shifted(said, -origin_s), shifted(reply, -reply[0][0])
@@ -58,7 +59,7 @@ def write_dialogues(
             turns.append(agent_turn(file, words, start_s, end_s))
         stop_s = min(origin_s + turns[-1].end_s + MARGIN_S, onsets_s[last])
         audio = user[int(origin_s * SAMPLE_RATE) : int(stop_s * SAMPLE_RATE)]
-        yield Kept(split, job.store(id, audio, turns=turns))
+        yield job.store(split, id, audio, turns=turns, speaker=named_by_folders(job.name(path))[1])
 
 
 def read_segments(table: Path, seconds: float) -> dict[str, list[Word]]:

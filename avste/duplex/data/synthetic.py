@@ -9,8 +9,8 @@ import numpy as np
 
 from avste.data.layouts.common import Job
 from avste.data.manifest import AGENT, USER, Clip, Turn, Word
-from avste.data.prepare import Kept
 from avste.data.reader import Reader
+from avste.data.tasks import Kept
 from avste.duplex.data.config import DialogueDataConfig
 from avste.duplex.data.conversations import Conversation
 from avste.duplex.data.speech import phrases, speak, spread_words
@@ -68,7 +68,7 @@ def write_dialogue(
         turns.append(Turn(role=USER, words=words, end_s=words[-1][1]))
         turns.append(agent_turn(path, reply, exchange.reply_start_s, exchange.reply_end_s))
     speaker = recorded[0].speaker if recorded else None
-    yield Kept(split, job.store(id, audio, mouths, turns=turns, speaker=speaker))
+    yield job.store(split, id, audio, mouths, turns=turns, speaker=speaker)
 
 
 def agent_turn(path: Path, words: list[Word], start_s: float, end_s: float) -> Turn:
