@@ -18,6 +18,7 @@ split: test
 clips: null  # only this many, spread evenly
 protocol: ours  # or authors
 whisper: null  # openai/whisper-large-v3, or under the authors' protocol openai/whisper-base.en
+language: en  # of the speech, for `eval wer`
 examples: 1  # clips kept for the report
 device: auto
 accept_other_code: false  # true keeps finished results although the code has changed since

@@ -5,6 +5,7 @@ import random
 import shutil
 import sys
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -19,13 +20,14 @@ from judge_server import says, serving
 from safetensors.torch import load_file
 
 import avste as package
-from avste.data.manifest import Clip, read_manifest
+from avste.data.manifest import Clip, read_manifest, write_manifest
 from avste.dialogue import moshi as moshi_module
 from avste.dialogue.moshi import Moshi
 from avste.evaluation.dialogue import generate, parakeet
 from avste.evaluation.dialogue.prompts import choose_clips
 from avste.evaluation.dialogue.turns import score_folder
 from avste.evaluation.results import Results
+from avste.io.jobs import JobFolder
 from avste.media.audio import read_audio
 from avste.media.resample import resample
 from avste.media.video import read_mouths
@@ -177,6 +179,25 @@ def test_the_whole_chain_to_the_report(command, capsys):
     page = Path("report/index.html").read_text()
     assert all(part in page for part in ("PersonaPlex", "moshi &lt;i&gt;", "+0.20", "data:audio/"))
     assert "nan" not in Path("report/report.md").read_text()
+
+    changed = next(Path("cleaned").iterdir())
+    soundfile.write(changed, read_audio(changed) / 2, 16000)
+    assert f"{changed.name} has changed" in refusal(*command)
+
+
+def test_a_bad_clip_is_skipped_and_changed_media_or_a_second_job_are_refused(command, user, capsys):
+    shutil.copy(user.audio, "user.flac")
+    clips = [replace(user, audio="user.flac"), replace(user, id="bad", video="absent.mp4")]
+    write_manifest(Path("two.jsonl"), clips)
+    Path("ids.txt").write_text(f"{user.id}\nbad")
+    command += ["data.test=two.jsonl", "until=mix"]
+    avste(*command)
+    assert "Skipped 1 clips; first: missing file" in capsys.readouterr().err
+    assert len(list(Path("out/mixtures").iterdir())) == 2
+    with JobFolder(Path("out"), "settings.json").lock():
+        assert "another process is working" in refusal(*command)
+    soundfile.write("user.flac", read_audio(user.audio) / 2, 16000)
+    assert "the media of clips has changed" in refusal(*command)
 
 
 def test_one_script_runs_both_protocols(corpus, weights, user, monkeypatch):

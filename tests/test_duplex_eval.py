@@ -1,5 +1,6 @@
 import json
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,7 @@ from benchmarks.dialogue import write_random_moshi
 from helpers import avste, refusal
 from judge_server import says, serving
 
-from avste.data.manifest import Turn, read_manifest
+from avste.data.manifest import Turn, read_manifest, write_manifest
 from avste.dialogue.interface import Reply
 from avste.dialogue.user_encoder import UserEncoder
 from avste.evaluation.duplex.content import asr_bleu, ngrams
@@ -126,8 +127,12 @@ def test_moshi_gets_the_same_metrics_with_and_without_the_enhancer(dialogues, co
     noise = ["noise=own", f"data.root={corpus}/data", "conditions.sources=[talkers]"]
     noise += ["conditions.snr_db=[0]", "conditions.clean=false"]
     options = [f"data.dialogues={dialogues}", "moshi=moshi", f"enhancer={trained}", "output=out"]
-    avste("duplex", "eval", *options, *noise)
-    (row,) = Results.read(Path("out")).rows
+    (clip,) = read_manifest(dialogues / "test.jsonl")
+    write_manifest(Path("two.jsonl"), [replace(clip, id="bad", audio="absent.wav"), clip])
+    avste("duplex", "eval", *options, *noise, "data.test=two.jsonl")
+    results = Results.read(Path("out"))
+    (row,) = results.rows
+    assert list(results.about["skipped"]) == ["bad"]
     for system in ("plain", "enhanced"):
         assert row[system]["false_alarm_rate"][1] == 2
         assert "false_stop_rate" in row[system]

@@ -5,6 +5,7 @@ pass over the corpus is needed at start-up. Only fp32 results are stored.
 """
 
 import hashlib
+import io
 import os
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -18,7 +19,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from avste.codec.mimi import Mimi
-from avste.io.atomic import replacing
+from avste.io.entries import read_entry, write_entry
 from avste.rates import MIMI_SAMPLE_RATE
 
 
@@ -49,10 +50,12 @@ class Cache:
     def look_up(self, audio: NDArray[np.float32], fields: tuple[str, ...]) -> Request:
         key = hashlib.sha1(np.ascontiguousarray(audio).data, usedforsecurity=False).hexdigest()
         stem = self.folder / key[:2] / key
-        try:
-            return Request(fields, stem, {name: np.load(f"{stem}.{name}.npy") for name in fields})
-        except (FileNotFoundError, EOFError, ValueError):  # absent, or cut short by a power cut
-            return Request(fields, stem)
+        found = {}
+        for name in fields:
+            if (stored := read_entry(Path(f"{stem}.{name}.npy"))) is None:
+                return Request(fields, stem)
+            found[name] = np.load(io.BytesIO(stored))
+        return Request(fields, stem, found)
 
     def request(
         self, audio: NDArray[np.float32], rate: int, fields: tuple[str, ...], recurs: bool
@@ -90,6 +93,6 @@ def fill(
             for name in request.fields:
                 answer[name] = getattr(encoded, name)
                 if request.stem is not None:
-                    with replacing(Path(f"{request.stem}.{name}.npy")) as partial:
-                        np.save(partial, answer[name].cpu().numpy())
+                    np.save(file := io.BytesIO(), answer[name].cpu().numpy())
+                    write_entry(Path(f"{request.stem}.{name}.npy"), file.getvalue())
     return answers

@@ -36,6 +36,7 @@ class EvalConfig:
     protocol: str = "ours"  # or `authors`; docs/paper.md lists the differences
     examples: int = 1  # clips to keep for the report, to watch and hear
     whisper: str | None = None  # for `eval wer`; by default the protocol's
+    language: str = "en"  # of the speech, for `eval wer`
     seed: int = 0
     device: str = "auto"
     batch_frames: int = 2000

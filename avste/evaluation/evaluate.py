@@ -1,42 +1,46 @@
 """One evaluation, from a checkpoint to a folder of results."""
 
-import logging
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 import avste
 from avste.data.examples import variety_parts
-from avste.errors import InputError
+from avste.data.fingerprints import input_digests, model_digests
 from avste.evaluation import tokens, wer  # noqa: F401  (they register their metrics)
 from avste.evaluation.config import DEFAULT_METRICS, OPERATIONAL, EvalConfig
 from avste.evaluation.examples import save_examples
 from avste.evaluation.metrics import METRICS, Metric
-from avste.evaluation.results import MIMI, MODEL, Results, finished, input_digests
+from avste.evaluation.results import MIMI, MODEL, Results, claim_results, report_skipped
 from avste.evaluation.systems import Outcome, Systems
 from avste.io.jobs import digest
-from avste.io.provenance import describe_code
+from avste.io.provenance import Code, describe_code
 from avste.model import checkpoint
 from avste.options.compare import as_json
 from avste.runtime import distributed
-
-log = logging.getLogger(__name__)
 
 
 def evaluate(kind: str, config: EvalConfig) -> Results:
     """`kind` is `tokens` or `wer`. Results that the same inputs and code gave are read back."""
     config = replace(config, metrics=METRICS.resolve_all(config.metrics or DEFAULT_METRICS[kind]))
     folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
-    digests = input_digests(config.data, config.noise, config.conditions, config.split)
-    inputs = {"kind": kind, "config": config, "digests": digests | {"checkpoint": digest(path)}}
+    digests = input_digests(config.data, config.noise, config.conditions.sources, config.split)
+    digests |= {"checkpoint": digest(path)} | model_digests(whisper=config.whisper)
+    inputs = {"kind": kind, "config": config, "digests": digests}
     parts = [*checkpoint.parts(path), *variety_parts(config.damage)]
     code = describe_code(__name__, [*parts, *(METRICS[name] for name in config.metrics)])
-    if done := finished(folder, inputs, OPERATIONAL, code, config.accept_other_code):
-        return done
-
     accelerator = distributed.start(config.device)
+    with claim_results(folder, inputs, OPERATIONAL, code, accelerator.is_main_process) as done:
+        return done or _run(config, inputs, code, accelerator)
+
+
+def _run(
+    config: EvalConfig, inputs: dict[str, Any], code: Code, accelerator: Accelerator
+) -> Results:
+    folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
     choices = {key: vars(config)[key] for key in ("lookahead_ms", "restore_acoustic", "precision")}
     systems = Systems(config, avste.load(path, accelerator.device, **choices), accelerator)
     metrics = [METRICS[name](name, options, systems) for name, options in config.metrics.items()]
@@ -44,10 +48,7 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
     order = {tuple(condition): place for place, condition in enumerate(systems.groups)}
     rows = sorted(gather_object(rows), key=lambda r: (order[r["source"], r["snr_db"]], r["id"]))
     skipped = dict(sorted(gather_object(list(systems.skipped.items()))))
-    if not rows:
-        raise InputError(f"no clip could be scored; first: {next(iter(skipped.values()))}")
-    if skipped:
-        log.warning("Skipped %d clips; first: %s", len(skipped), next(iter(skipped.values())))
+    report_skipped(skipped, any_left=bool(rows))
 
     about = {
         "name": config.name or _name(config, path),

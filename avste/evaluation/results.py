@@ -1,7 +1,9 @@
 """An evaluation's folder: `results.json` says what was run, `clips.jsonl` holds every count."""
 
 import json
-from collections.abc import Sequence
+import logging
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,30 +11,20 @@ from typing import Any
 
 import numpy as np
 
-from avste.data.config import ConditionsConfig, DataConfig, NoiseConfig
 from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Counts
 from avste.evaluation.migrations import results_from_v1
 from avste.io.atomic import write_text
-from avste.io.jobs import JobFolder, digest
+from avste.io.jobs import JobFolder
 from avste.io.provenance import Code
 from avste.io.text import read_json_lines
+
+log = logging.getLogger(__name__)
 
 VERSION = 2
 SUMMARY_FILE, CLIPS_FILE = "results.json", "clips.jsonl"
 MIMI, MODEL = "mimi", "model"
-
-
-def input_digests(
-    data: DataConfig, noise: NoiseConfig, conditions: ConditionsConfig, split: str
-) -> dict[str, str]:
-    """A digest of each manifest, so that results are only reused, or paired, for the same ones."""
-    paths = {"clips": data.manifest(split)}
-    for name, source in noise.sources.items():
-        if conditions.sources is None or name in conditions.sources:
-            paths[f"noise/{name}"] = source.manifest(split) or ""
-    return {name: digest(path) for name, path in paths.items() if Path(path).is_file()}
 
 
 @dataclass
@@ -107,24 +99,42 @@ class Results:
         return grouped
 
 
-def finished(
+@contextmanager
+def claim_results(
     folder: Path,
     inputs: dict[str, Any],
     operational: Sequence[str],
     code: Code,
-    accept_other_code: bool,
-) -> Results | None:
-    """The results that these same inputs and this code have left in `folder`, if any.
+    writes: bool = True,
+) -> Iterator[Results | None]:
+    """Yield what these same inputs and this code have left in `folder`, or else hold it for them.
 
-    `operational` names the options of `inputs["config"]` that do not change a result.
+    `inputs` has the `kind`, the `config` and the `digests`. `operational` names the options that
+    do not change a result. Of a job's processes, only the one that `writes` takes the lock.
     """
     job = _job(folder)
-    if not job.exists():
-        return None
-    results = Results.read(folder)
-    stored = {key: results.about[key] for key in inputs}
-    job.check_settings(stored, inputs, [f"config.{name}" for name in operational])
-    job.check_finished_by(results.about["code"], code, accept_other_code)
+    # Finished results need no lock, so they can lie in a read-only folder.
+    with job.lock() if not job.exists() and writes else nullcontext():
+        yield _finished(job, inputs, operational, code) if job.exists() else None
+
+
+def report_skipped(skipped: dict[str, str], any_left: bool) -> None:
+    """One line on the clips that an evaluation left out, given as the reason for each id."""
+    first = next(iter(skipped.values()), None)
+    if not any_left:
+        raise InputError(f"no clip could be scored; first: {first}")
+    if skipped:
+        log.warning("Skipped %d clips; first: %s", len(skipped), first)
+
+
+def _finished(
+    job: JobFolder, inputs: dict[str, Any], operational: Sequence[str], code: Code
+) -> Results:
+    results, names = Results.read(job.path), ("kind", "config")
+    stored, settings = ({key: about[key] for key in names} for about in (results.about, inputs))
+    job.check_settings(stored, settings, [f"config.{name}" for name in operational])
+    job.check_recorded_inputs(results.about["digests"], inputs["digests"])
+    job.check_finished_by(results.about["code"], code, inputs["config"].accept_other_code)
     return results
 
 

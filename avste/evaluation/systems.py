@@ -43,8 +43,6 @@ class Systems:
         self.network, self.mimi = enhancer.network, enhancer.mimi
         reader, model = Reader(config.data.memory_mb), self.network.config
         self.clips = _spread(reader.manifest(config.data.manifest(config.split)), config.clips)
-        if too_long := [clip.id for clip in self.clips if clip.seconds > MAX_CLIP_S]:
-            raise InputError(f"{too_long[0]} is longer than {MAX_CLIP_S // 60} minutes; cut it")
         self.mixer = Mixer(config.noise, config.split, reader)
         self.groups = self._group()
         self.examples = Examples(
@@ -58,10 +56,20 @@ class Systems:
             noisy_fields=model.mimi_fields,
         )
         self.skipped: dict[str, str] = {}
+        for clip in (clip for clip in self.clips if clip.seconds > MAX_CLIP_S):
+            self.skip(clip, f"is longer than {MAX_CLIP_S // 60} minutes; cut it")
+
+    def skip(self, clip: Clip, reason: str) -> None:
+        """Leave a clip out of every condition, and count it. A metric calls this when built."""
+        self.skipped.setdefault(clip.id, f"{clip.id} {reason}")
+        if len(self.skipped) == len(self.clips):
+            raise InputError(f"no clip can be scored: {clip.id} {reason}")
 
     def outcomes(self) -> Iterator[list[Outcome]]:
         """This process's share, a batch at a time."""
         config, accelerator = self.config, self.accelerator
+        for condition, indices in self.groups.items():
+            self.groups[condition] = [i for i in indices if self.clips[i].id not in self.skipped]
         requests = [
             LoadRequest([indices[position] for position in batch], condition=condition)
             for condition, indices in self.groups.items()

@@ -6,8 +6,8 @@ from typing import Any
 
 import jiwer
 
-from avste.errors import InputError
 from avste.evaluation.metrics import Metric, register_metric
+from avste.evaluation.normalisers import WITHOUT_SPACES
 from avste.evaluation.results import MIMI, MODEL
 from avste.evaluation.systems import Outcome, Systems
 from avste.options.registry import Count
@@ -38,18 +38,18 @@ class WordErrorRate(Metric):
         self.authors = config.protocol == "authors"
         for clip in systems.clips:
             if clip.seconds > WINDOW_S:
-                raise InputError(
-                    f"{clip.id} is longer than Whisper's window of {WINDOW_S} s; cut it"
-                )
-            if clip.text is None and not self.authors:
-                raise InputError(f"{clip.id} has no text; add it, or use protocol=authors")
+                systems.skip(clip, f"is longer than Whisper's window of {WINDOW_S} s; cut it")
+            elif clip.text is None and not self.authors:
+                systems.skip(clip, "has no text; add it, or use protocol=authors")
         recogniser = config.whisper or DEFAULT_WHISPER[config.protocol]
-        self.whisper = Whisper(recogniser, systems.mimi, options.max_text_tokens_per_s)
+        self.whisper = Whisper(
+            recogniser, systems.mimi, options.max_text_tokens_per_s, config.language
+        )
         self.normalise = str.lower if self.authors else self.whisper.normaliser()
         self.about = {
             "whisper": self.whisper.name,
             "whisper_precision": self.whisper.precision,
-            "normaliser": "lower case" if self.authors else "Whisper's English, without {tags}",
+            "normaliser": "lower case" if self.authors else self._describe_normaliser(),
         }
 
     def score_batch(self, outcomes: Sequence[Outcome]) -> list[dict[str, Any]]:
@@ -66,6 +66,12 @@ class WordErrorRate(Metric):
             }
             for reference, mimi, model in zip(references, texts[::2], texts[1::2], strict=True)
         ]
+
+    def _describe_normaliser(self) -> str:
+        if (language := self.whisper.language) == "en":
+            return "Whisper's English, without {tags}"
+        unit = "characters" if language in WITHOUT_SPACES else "words"
+        return f"{unit} of language {language}, without case, punctuation and tags"
 
     def _count(self, reference: str, text: str) -> dict[str, Any]:
         return {

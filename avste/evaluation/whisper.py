@@ -3,6 +3,7 @@
 import hashlib
 import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,18 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 from transformers.models.whisper.english_normalizer import EnglishTextNormalizer
+from transformers.models.whisper.tokenization_whisper import TO_LANGUAGE_CODE
 
 from avste.codec.cache import Cache
 from avste.codec.mimi import Mimi
+from avste.data.fingerprints import model_digests
+from avste.errors import InputError
+from avste.evaluation.normalisers import normalise
 from avste.evaluation.pretrained import load_pretrained
 from avste.io import hub
-from avste.io.atomic import write_text
+from avste.io.entries import read_entry, write_entry
 from avste.io.provenance import describe_code
-from avste.io.text import read_json, read_text
+from avste.io.text import read_json
 from avste.media.audio import Audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
@@ -28,19 +33,31 @@ BATCH_CLIPS = 16
 
 
 class Whisper:
-    """Greedy, in English. Transcripts are cached, since every model is compared with one Mimi."""
+    """Greedy transcription. It is cached, since every model is compared with one Mimi."""
 
-    def __init__(self, name: str, mimi: Mimi, max_text_tokens_per_s: int = 10) -> None:
+    def __init__(
+        self, name: str, mimi: Mimi, max_text_tokens_per_s: int = 10, language: str = "en"
+    ) -> None:
+        """`language` is one of Whisper's codes or English names, such as `de` or `German`."""
+        self.language = TO_LANGUAGE_CODE.get(language.lower(), language.lower())
+        if self.language not in TO_LANGUAGE_CODE.values():
+            raise InputError(f"Whisper has no language {language!r}; give a code such as de or ja")
         self.name, self.mimi, self.max_text_tokens_per_s = name, mimi, max_text_tokens_per_s
         self.precision = fastest_precision(mimi.device)
         self.processor, self.model = load_pretrained("AutoModelForSpeechSeq2Seq", name, mimi.device)
+        known = getattr(self.model.generation_config, "lang_to_id", None) or ["<|en|>"]
+        if f"<|{self.language}|>" not in known:
+            raise InputError(f"{name} does not know language={language}; choose another whisper=")
         weights = self.model.model.encoder.conv1.weight.detach().float().cpu().numpy()
-        settings = [name, self.precision, max_text_tokens_per_s, describe_code(__name__)["files"]]
+        settings = [name, self.precision, max_text_tokens_per_s, self.language]
+        settings += [describe_code(__name__)["files"], model_digests(whisper=name)]
         identity = hashlib.sha256(weights.tobytes() + repr(settings).encode())
         self.folder = Cache.of(mimi).folder / f"whisper-{identity.hexdigest()[:16]}"
 
     def normaliser(self) -> Callable[[str], str]:
-        """Whisper's English normaliser, after dropping LRS3's tags such as `{LG}`."""
+        """For English, Whisper's own, after dropping LRS3's tags such as `{LG}`."""
+        if self.language != "en":
+            return partial(normalise, language=self.language)
         local = Path(self.name, "normalizer.json")
         path = local if Path(self.name).is_dir() else hub.download(self.name, local.name)
         english = EnglishTextNormalizer(read_json(path))
@@ -63,14 +80,15 @@ class Whisper:
     ) -> list[str]:
         keys = [hashlib.sha256(clip.tobytes()).hexdigest() for clip in clips]
         paths = [self.folder / key[:2] / f"{key}.txt" for key in keys]
-        todo = list(
-            {p: clip for p, clip in zip(paths, clips, strict=True) if not p.exists()}.items()
-        )
+        texts = {p: stored.decode() for p in paths if (stored := read_entry(p)) is not None}
+        by_path = dict(zip(paths, clips, strict=True))
+        todo = [(path, clip) for path, clip in by_path.items() if path not in texts]
         for start in range(0, len(todo), BATCH_CLIPS):
             batch = dict(todo[start : start + BATCH_CLIPS])
             for path, text in zip(batch, self._run([*map(to_audio, batch.values())]), strict=True):
-                write_text(path, text, durable=True)
-        return [read_text(path) for path in paths]
+                texts[path] = text
+                write_entry(path, text.encode())
+        return [texts[path] for path in paths]
 
     @torch.no_grad()
     def _run(self, audio: list[Audio]) -> list[str]:
@@ -80,7 +98,7 @@ class Whisper:
         generated = self.model.generate(
             features.input_features.to(self.mimi.device, self.model.dtype),
             max_new_tokens=max(limits),
-            **({"language": "en", "task": "transcribe"} if multilingual else {}),
+            **({"language": self.language, "task": "transcribe"} if multilingual else {}),
         )
         # Each clip is cut at its own limit, so that its neighbours in the batch have no say.
         return [

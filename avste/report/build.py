@@ -105,7 +105,8 @@ def _mixtures(results: Results) -> str:
         (source, counts.get(source), about["digests"].get(f"noise/{source}"))
         for source in tables.by_source(results)
     ]
-    settings = (about["kind"], config["noise"]["seed"], config["protocol"], about.get("whisper"))
+    settings = [about["kind"], config["noise"]["seed"], config["protocol"]]
+    settings += [about.get("whisper"), about.get("normaliser")]
     return json.dumps([settings, about["digests"]["clips"], used, results.conditions, results.ids])
 
 

@@ -102,8 +102,12 @@ def headline(results: Results) -> dict[str, float | None]:
 
 
 def method(group: Sequence[Results]) -> str:
-    sets = [f"{r.name}: {len(r.ids)} of {r.manifest}." for r in group]
+    sets = [f"{r.name}: {len(r.ids)} of {r.manifest}{_skipped(r)}." for r in group]
     return " ".join([*sets, "Brackets are 95% bootstrap intervals over dialogues or clips."])
+
+
+def _skipped(results: Results) -> str:
+    return f", {len(skipped)} skipped" if (skipped := results.about["skipped"]) else ""
 
 
 def exchanges(results: Results) -> list[dict[str, Any]]:

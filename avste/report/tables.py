@@ -44,14 +44,17 @@ def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) 
     """The layout of the paper's Table 1: a block for each source, a column for each SNR."""
     sources = by_source(group[0])
     clean = sources.pop(CLEAN, [])
-    snrs = sorted({c.snr_db or 0 for noisy in sources.values() for c in noisy}, reverse=True)
-    keys = [CLEAN] * len(clean) + [f"{snr:g}" for snr in snrs] + ["mean"] * bool(snrs)
+    # A condition without an SNR, such as a recording made in a café, has only its mean.
+    rated = [c for noisy in sources.values() for c in noisy if c.snr_db is not None]
+    snrs = sorted({c.snr_db or 0 for c in rated}, reverse=True)
+    keys = [CLEAN] * len(clean) + [f"{snr:g}" for snr in snrs] + ["mean"] * bool(sources)
     header = [{CLEAN: "Clean", "mean": "Mean in noise"}.get(key, f"{key} dB") for key in keys]
     table = Table(
         f"{title(group, metric)}, with 95% intervals", ["Source", "System", *header], labels=2
     )
     for source, noisy in (sources or {CLEAN: []}).items():
-        columns = {CLEAN: clean, "mean": noisy} | {f"{c.snr_db:g}": [c] for c in noisy}
+        columns = {CLEAN: clean, "mean": noisy}
+        columns |= {f"{c.snr_db:g}": [c] for c in rated if c.source == source}
         for system in systems(group):
             cells: list[Cell] = [
                 system.estimate(metric, columns[key]) if key in columns else "" for key in keys

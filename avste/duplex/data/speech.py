@@ -12,9 +12,10 @@ from avste.codec.cache import cache_folder
 from avste.data.manifest import Word
 from avste.errors import InputError, UnusableClip
 from avste.io import hub
+from avste.io.entries import read_entry, write_entry
 from avste.io.jobs import digest
 from avste.io.text import read_json
-from avste.media.audio import Audio, decode_audio, write_audio
+from avste.media.audio import Audio, to_int16
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE
 from avste.runtime.extras import require
@@ -45,10 +46,11 @@ def spread_words(phrase: str, start_s: float, seconds: float) -> list[Word]:
 def speak(phrase: str, voice: str) -> Audio:
     """24 kHz audio without silence at either end: the same at every call, and cached."""
     key = hashlib.sha256(f"{_identity(voice)} {phrase}".encode(errors="replace")).hexdigest()
-    path = cache_folder() / "speech" / key[:2] / f"{key}.flac"
-    if not path.exists():
-        write_audio(path, _synthesise(phrase, voice), MIMI_SAMPLE_RATE)
-    return decode_audio(path)[0]
+    path = cache_folder() / "speech" / key[:2] / f"{key}.pcm"
+    if (samples := read_entry(path)) is None:
+        samples = to_int16(_synthesise(phrase, voice)).tobytes()
+        write_entry(path, samples)
+    return (np.frombuffer(samples, np.int16) / 32768).astype(np.float32)
 
 
 @functools.cache
@@ -69,7 +71,7 @@ def _speakable(text: str) -> bool:
 
 @functools.cache
 def _identity(voice: str) -> str:
-    return digest(voice_files(voice)[0])
+    return " ".join(map(digest, voice_files(voice)))
 
 
 @functools.cache

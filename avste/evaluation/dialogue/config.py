@@ -52,6 +52,10 @@ class DialogueConfig:
             raise InputError("lead_in_tokens and tail_tokens are of 80 ms, and at most 1500")
 
     @property
+    def stages(self) -> tuple[str, ...]:
+        return STAGES[: STAGES.index(self.until) + 1]
+
+    @property
     def systems(self) -> list[str]:
         given = {
             "avste": self.checkpoint,

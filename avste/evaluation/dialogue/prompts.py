@@ -1,7 +1,6 @@
 """The user's side of each dialogue: which clips, in which noise, and where their files go."""
 
 import hashlib
-import logging
 import random
 import re
 from pathlib import Path
@@ -12,11 +11,10 @@ from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.errors import InputError, UnusableClip
 from avste.evaluation.dialogue.config import DialogueConfig
+from avste.evaluation.results import report_skipped
 from avste.io.text import read_text
 from avste.media.audio import write_audio
 from avste.rates import SAMPLE_RATE
-
-log = logging.getLogger(__name__)
 
 MIN_FRAMES, MAX_FRAMES, DRAW_SEED = 75, 250, 42
 
@@ -64,8 +62,12 @@ def write_prompts(
     config: DialogueConfig, clips: list[Clip], reader: Reader
 ) -> tuple[list[Prompt], dict[str, str]]:
     """Write the mixtures that all systems hear. Returns them, and why any clip was skipped."""
-    mixer, prompts, skipped = Mixer(config.noise, config.split, reader), [], {}
-    for condition in mixer.open_grid(config.conditions):
+    mixer, prompts = Mixer(config.noise, config.split, reader), []
+    conditions = mixer.open_grid(config.conditions)
+    # A bad video would otherwise end the job after the dialogue model has started.
+    skipped = _unreadable_videos(clips, reader) if config.checkpoint else {}
+    clips = [clip for clip in clips if clip.id not in skipped]
+    for condition in conditions:
         for prompt in (Prompt(clip, condition) for clip in clips):
             path = Path(config.output, "mixtures", prompt.file_name)
             try:
@@ -76,11 +78,19 @@ def write_prompts(
                 prompts.append(prompt)
             except UnusableClip as error:
                 skipped[prompt.clip.id] = str(error)
-    if not prompts:
-        raise InputError(f"no clip can be used; first: {next(iter(skipped.values()))}")
-    if skipped:
-        log.warning("Skipped %d clips; first: %s", len(skipped), next(iter(skipped.values())))
+    report_skipped(skipped, any_left=bool(prompts))
     return prompts, skipped
+
+
+def _unreadable_videos(clips: list[Clip], reader: Reader) -> dict[str, str]:
+    """The reason for each clip whose mouths cannot be read, by id."""
+    reasons = {}
+    for clip in clips:
+        try:
+            reader.mouths(clip, clip.samples)
+        except UnusableClip as error:
+            reasons[clip.id] = str(error)
+    return reasons
 
 
 def _plain(name: str) -> str:

@@ -5,26 +5,30 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from accelerate import Accelerator
 from accelerate.utils import gather_object
 from tqdm import tqdm
 
 import avste
 from avste.codec.voice import load_voice
+from avste.data.fingerprints import input_digests, model_digests
 from avste.data.layouts.common import media_path
 from avste.data.manifest import USER, Clip, Turn, require_dialogues
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.dialogue.interface import DialogueModel
 from avste.dialogue.user_encoder import UserEncoder
+from avste.errors import UnusableClip
 from avste.evaluation.dialogue.judge import Judge
 from avste.evaluation.duplex import turns
 from avste.evaluation.duplex.config import OPERATIONAL, DuplexEvalConfig
 from avste.evaluation.duplex.content import Listener
 from avste.evaluation.duplex.session import Session
-from avste.evaluation.results import Results, finished, input_digests
+from avste.evaluation.results import Results, claim_results, report_skipped
 from avste.io.jobs import digest
-from avste.io.provenance import describe_code
+from avste.io.provenance import Code, describe_code
 from avste.media.audio import Audio, write_audio
+from avste.media.video import Mouths
 from avste.model.checkpoint import locate, parts
 from avste.options.compare import as_json
 from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
@@ -37,21 +41,32 @@ PLAIN, ENHANCED = "plain", "enhanced"
 
 def evaluate_duplex(config: DuplexEvalConfig) -> Results:
     """Results that the same inputs already gave are read back."""
-    folder, reader = Path(config.output), Reader(config.data.memory_mb)
+    reader = Reader(config.data.memory_mb)
     clips = reader.manifest(config.data.manifest(config.split))[: config.dialogues]
     require_dialogues(clips, config.data.manifest(config.split))
     files = {name: vars(config)[name] for name in ("checkpoint", "enhancer", "voice")}
-    digests = input_digests(config.data, config.noise, config.conditions, config.split)
+    digests = input_digests(config.data, config.noise, config.conditions.sources, config.split)
     digests |= {name: digest(locate(path)) for name, path in files.items() if path}
+    digests |= model_digests(moshi=config.moshi, whisper=config.whisper, prompt=config.judge.prompt)
     inputs = {"kind": "duplex", "config": config, "digests": digests}
     code = describe_code(__name__, parts(config.enhancer))
-    if results := finished(folder, inputs, OPERATIONAL, code, config.accept_other_code):
-        return results
-    mixer = Mixer(config.noise, config.split, reader)
+    accelerator, folder = distributed.start(config.device), Path(config.output)
+    with claim_results(folder, inputs, OPERATIONAL, code, accelerator.is_main_process) as done:
+        return done or _run(config, clips, reader, inputs, code, accelerator)
+
+
+def _run(
+    config: DuplexEvalConfig,
+    clips: list[Clip],
+    reader: Reader,
+    inputs: dict[str, Any],
+    code: Code,
+    accelerator: Accelerator,
+) -> Results:
+    folder, mixer = Path(config.output), Mixer(config.noise, config.split, reader)
     conditions = mixer.open_grid(config.conditions)
     judge = Judge(config.judge, folder / "judge") if config.judge.enabled else None
 
-    accelerator = distributed.start(config.device)
     examples = [clip.id for clip in clips[: config.examples]]
     scorer = Scorer(config, mixer, examples, accelerator.device)
     # Dialogues whose second turns come together share a batch, which shortens the second runs.
@@ -59,7 +74,8 @@ def evaluate_duplex(config: DuplexEvalConfig) -> Results:
     batches = [(c, clips[n : n + size]) for c in conditions for n in range(0, len(clips), size)]
     share = batches[accelerator.process_index :: accelerator.num_processes]
     rows = [row for job in tqdm(share, unit="batch", disable=None) for row in scorer.score(*job)]
-    rows = gather_object(rows)
+    rows, skipped = gather_object(rows), dict(sorted(gather_object([*scorer.skipped.items()])))
+    report_skipped(skipped, any_left=bool(rows))
     rows.sort(
         key=lambda row: (conditions.index(Condition(row["source"], row["snr_db"])), row["id"])
     )
@@ -69,7 +85,7 @@ def evaluate_duplex(config: DuplexEvalConfig) -> Results:
         "name": config.name or path.stem,
         **inputs,
         "systems": list(scorer.user_encoder),
-        "skipped": {},
+        "skipped": skipped,
         "code": code,
     }
     results = Results(folder, as_json(about), rows)
@@ -86,6 +102,7 @@ class Scorer:
         self, config: DuplexEvalConfig, mixer: Mixer, examples: list[str], device: torch.device
     ) -> None:
         self.config, self.mixer, self.examples = config, mixer, examples
+        self.skipped: dict[str, str] = {}
         self.decoder = load_voice(locate(config.voice) if config.voice else None, device)
         self.user_encoder = {PLAIN: UserEncoder(self.decoder)}
         if config.enhancer:
@@ -101,16 +118,13 @@ class Scorer:
             self.listener = Listener(Whisper(config.whisper, self.decoder), spell)
 
     def score(self, condition: Condition, clips: list[Clip]) -> list[dict[str, Any]]:
+        media = {clip.id: read for clip in clips if (read := self._read(clip, condition))}
+        if not (clips := [clip for clip in clips if clip.id in media]):
+            return []
         rows: list[dict[str, Any]] = [{"id": clip.id, **condition._asdict()} for clip in clips]
-        mixtures = [self.mixer.mix(clip, condition=condition).audio for clip in clips]
         seed = int(generator("duplex", self.config.seed, clips[0].id).integers(2**31))
         for system, user_encoder in self.user_encoder.items():
-            heard = []
-            for clip, audio in zip(clips, mixtures, strict=True):
-                mouths = (
-                    self.mixer.reader.mouths(clip, len(audio)) if user_encoder.enhancer else None
-                )
-                heard.append(user_encoder.hear(audio, mouths, recurs=True))
+            heard = [user_encoder.hear(*media[clip.id], recurs=True) for clip in clips]
             session = Session(self.model, self.decoder, heard, seed)
             # With nothing else in the room, silence is what the model heard anyway.
             scores = self._turns(clips, session, disturbed=condition.snr_db is not None)
@@ -119,9 +133,20 @@ class Scorer:
                 if self.listener:
                     rows[n][system] |= self.listener.score(clip.turns or [], spoken)
                 if clip.id in self.examples:
-                    self._keep(rows[n], system, mixtures[n], spoken.audio)
+                    self._keep(rows[n], system, media[clip.id][0], spoken.audio)
                     rows[n]["reference"] = " / ".join(turn.text for turn in _user(clip))
         return rows
+
+    def _read(self, clip: Clip, condition: Condition) -> tuple[Audio, Mouths | None] | None:
+        """The mixture and, for an enhancer, the mouths. A bad clip is counted, and gives None."""
+        try:
+            audio = self.mixer.mix(clip, condition=condition).audio
+            return audio, self.mixer.reader.mouths(
+                clip, len(audio)
+            ) if self.config.enhancer else None
+        except UnusableClip as error:
+            self.skipped[clip.id] = str(error)
+            return None
 
     def _keep(self, row: dict[str, Any], system: str, heard: Audio, said: Audio) -> None:
         output, condition = Path(self.config.output), Condition(row["source"], row["snr_db"])
