@@ -10,6 +10,7 @@ import hydra
 from omegaconf import DictConfig
 
 from avste.cli import duplex, is_first_process, user_facing
+from avste.cli.quoting import quote_if_needed
 from avste.cli.settings import CONFIG_MODULE, config_errors, start_job
 from avste.data.config import MixConfig
 from avste.evaluation import config as evaluation
@@ -27,8 +28,8 @@ def run(arguments: Namespace) -> None:
     os.environ["HYDRA_FULL_ERROR"] = "1"  # errors come to us, to be put in one line
     # Hydra reads the command line itself, and wants its flags apart from the overrides.
     sweep = [flag for flag in arguments.overrides if flag in ("-m", "--multirun")]
-    command_line = sys.argv
-    sys.argv = ["avste", *sweep, *(o for o in arguments.overrides if o not in sweep)]
+    overrides = [quote_if_needed(o) for o in arguments.overrides if o not in sweep]
+    command_line, sys.argv = sys.argv, ["avste", *sweep, *overrides]
     try:
         with config_errors():
             name = CONFIG_OF.get(arguments.job, arguments.job)
@@ -38,7 +39,7 @@ def run(arguments: Namespace) -> None:
 
 
 def _mix(config: DictConfig) -> None:
-    checked = start_job(MixConfig, config, "data/mixed")
+    checked = start_job(MixConfig, config, "data/mixed", ["accept_other_code"])
     from avste.data.fixed import write_mixtures
 
     print(f"{write_mixtures(checked)}\nSaved in {checked.output}")

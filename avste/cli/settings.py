@@ -14,6 +14,7 @@ from hydra.errors import ConfigCompositionException, HydraException, MissingConf
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
+from avste.cli.quoting import advice, quote_if_needed
 from avste.errors import InputError
 
 Settings = TypeVar("Settings")
@@ -35,7 +36,7 @@ OmegaConf.register_new_resolver("config_or", _config_or, replace=True)
 def settings(schema: type[Settings], config_name: str, overrides: Sequence[str]) -> Settings:
     """What a command would run with, given these overrides."""
     with config_errors(), initialize_config_module(CONFIG_MODULE, version_base="1.3"):
-        return typed(schema, compose(config_name, list(overrides)))
+        return typed(schema, compose(config_name, [*map(quote_if_needed, overrides)]))
 
 
 def typed(schema: type[Settings], config: DictConfig) -> Settings:
@@ -83,6 +84,8 @@ def config_errors() -> Iterator[None]:
         choices = f"; choose from {', '.join(error.options)}" if error.options else ""
         raise InputError(_first_line(error) + choices) from None
     except ConfigCompositionException as error:
+        if listed := re.match(r"Ambiguous value for argument '(.*=.*)'", _first_line(error)):
+            raise InputError(f"{listed[1]} needs -m to be a sweep; {advice(listed[1])}") from None
         raise InputError(f"{_first_line(error)} `--cfg job` lists the options.") from None
     except HydraException as error:
         raise InputError(_first_line(error)) from None
