@@ -14,7 +14,7 @@ __all__ = ["InputError", "load"]
 
 
 def load(
-    checkpoint: str | Path,
+    checkpoint: str | Path | None = None,
     device: "str | torch.device" = "cpu",
     *,
     lookahead_ms: float | None = None,
@@ -23,16 +23,17 @@ def load(
 ) -> "Enhancer":
     """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file.
 
+    Without a checkpoint it is the general model, which is part of the package.
     `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
     `restore_acoustic=False` changes only the semantic token, as the paper does.
     `precision` of "bf16" or "int8" is faster at Large, and changes a few tokens, but not Mimi's.
     """
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.live.enhancer import Enhancer
-    from avste.model.checkpoint import load as load_network
+    from avste.model import checkpoint as checkpoints
     from avste.runtime.hardware import pick_device
 
-    network = load_network(checkpoint)
+    network = checkpoints.load(checkpoints.general() if checkpoint is None else checkpoint)
     if lookahead_ms is not None:
         network.limit_lookahead(lookahead_ms)
     return Enhancer(network.to(pick_device(device)).for_inference(precision), restore_acoustic)

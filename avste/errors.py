@@ -8,6 +8,8 @@ class InputError(ValueError):
 class UnusableClip(InputError):
     """One clip is bad. Jobs over many clips count it under `reason` and go on."""
 
+    clip_id: str | None = None  # set where the job's item, such as a scene, holds several clips
+
     def __init__(self, reason: str, detail: object) -> None:
         super().__init__(reason, str(detail))
         self.reason = reason

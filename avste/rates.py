@@ -23,6 +23,7 @@ LATENT_WIDTH = 256
 
 MOUTH_PIXELS = 96  # side of a stored mouth crop
 VIEW_PIXELS = 88  # side of the part of it that the model sees
+LIP_CUES = 2  # for each frame, from 0 to 1: whether the face speaks, and how loud
 
 
 def count_frames(samples: int) -> int:

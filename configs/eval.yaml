@@ -3,16 +3,21 @@ defaults:
   - conditions
   - data: lrs3
   - noise: ${config_or:noise,${data},own}
+  - scenes: null  # calls or stream joins the clips into scenes
   - _self_
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-checkpoint: ???
+checkpoint: null
+enhanced: null  # in place of a checkpoint: a folder of any waveform enhancer's output
 name: null  # of the model in tables
 lookahead_ms: null  # the longest that the model was trained for
 restore_acoustic: true
 precision: fp32
-video: intact  # or an augmentation: missing, lost, frozen, covered, blurred, shifted, other
+# Augmentations for every clip: a name, such as video=missing, or names with their options.
+audio: intact
+video: intact
+draws: 1  # mixtures of each clip in each condition
 metrics: null  # the command's own; or a list of those that `avste parts` shows
 split: test
 clips: null  # only this many, spread evenly

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from avste.cli import main
 from avste.cli.settings import settings
 from avste.model.config import ModelConfig, Size
-from avste.model.inputs import Inputs, MimiOutput
+from avste.model.inputs import Inputs, MimiInput, MimiOutput
 from avste.model.network import Network
 from avste.options.registry import PartConfig
 from avste.rates import count_frames, count_tokens
@@ -41,6 +41,7 @@ TINY_TRAINING = [
     "experiment=small",
     *TINY_SIZE,
     "data.fixed_mixtures=1",
+    "trainer.mimi_share=1",
     "trainer.steps=4",
     "trainer.batch_frames=200",
     "trainer.warmup_steps=1",
@@ -49,7 +50,7 @@ TINY_TRAINING = [
 ]
 
 PAPER = ModelConfig(size=TINY, lookahead_frames=2, layerdrop=0.0)
-AVSTE = replace(
+RESTORING = replace(
     PAPER,
     head=PartConfig(name="restoring"),
     mimi_input=True,
@@ -61,10 +62,20 @@ AVSTE = replace(
     any_lookahead=True,
     past_frames=6,
 )
+TINY_MASK = {"channels": 4, "summary_channels": 2, "width": 16}
+MASKED = replace(
+    RESTORING,
+    mask=PartConfig(name="crn", options=TINY_MASK),
+    head=PartConfig(name="correcting"),
+    mimi_input=False,
+)
 VARIANTS = {
-    "avste": AVSTE,
-    "avste_in_first_layer": replace(AVSTE, lookahead_scope="total"),
-    "avste_with_attention": replace(AVSTE, fusion=PartConfig(name="soft")),
+    "avste": MASKED,
+    "avste_with_lips": replace(MASKED, video=PartConfig(name="lips")),
+    "avste_in_first_layer": replace(MASKED, lookahead_scope="total"),
+    "avste_with_attention": replace(MASKED, fusion=PartConfig(name="soft")),
+    "restoring": RESTORING,
+    "restoring_in_first_layer": replace(RESTORING, lookahead_scope="total"),
     "paper": PAPER,
     "paper_causal": replace(PAPER, lookahead_frames=0),
     "paper_total": replace(PAPER, lookahead_frames=3, lookahead_scope="total"),
@@ -86,20 +97,34 @@ def network(config, seed=0):
         for name, buffer in built.named_buffers():
             if "running" in name:
                 buffer += torch.rand_like(buffer)
+        if built.mask:
+            built.mask.clean.bias.fill_(-1000)  # no step passes as clean
     return built
 
 
-def inputs(samples, seed=0, kind="distance"):
+def linear_mimi(audio, state):
+    """A quick stand-in with Mimi's timing, for tests of the model alone."""
+    audio = state.windows(linear_mimi, audio, 1920, 1920, right=1919).unflatten(1, (-1, 1920))
+    latent = audio @ CODEBOOKS[1, :1920]
+    codes = (latent @ CODEBOOKS[0].T).argmax(-1, keepdim=True).expand(-1, -1, 8)
+    return MimiOutput.of(codes, latent, CODEBOOKS, "distance", state)
+
+
+def inputs(samples, seed=0, kind="distance", masked=False):
     random = torch.Generator().manual_seed(seed)
     frames, tokens = count_frames(samples), count_tokens(samples)
     codes = torch.randint(2048, (1, tokens, 8), generator=random)
     latent = torch.randn(1, tokens, 256, generator=random)
-    return Inputs(
+    clip = Inputs(
         0.1 * torch.randn(1, samples, generator=random),
         torch.randint(256, (1, frames, 96, 96), dtype=torch.uint8, generator=random),
         torch.rand(1, frames, generator=random) < 0.8,
         MimiOutput.of(codes, latent, CODEBOOKS, kind, State()),
     )
+    if masked:
+        audio = 0.1 * torch.randn(1, -(-samples * 3 // 2), generator=random)
+        clip.mimi = MimiInput(audio, linear_mimi)
+    return clip
 
 
 def targets(clip, other_voice=False):

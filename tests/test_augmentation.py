@@ -9,10 +9,13 @@ from hypothesis import strategies as st
 from avste.data.augmentation import AUGMENTATIONS
 from avste.data.config import VarietyConfig
 from avste.data.examples import Examples
+from avste.data.manifest import Clip, write_manifest
 from avste.data.mixing import Condition, Mixer, rms
 from avste.data.reader import Reader
+from avste.media.audio import write_audio
 
 NOISY = Condition("noise", 10)
+DRAWING = ("room", "faint_noise", "second_noise")  # from a manifest
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +32,8 @@ def examples(own):
 
 def contents(mixed):
     example = mixed.example
-    return [mixed.mixture, mixed.target, *example.mouths, example.keep_audio, example.keep_mimi]
+    rest = [np.nan_to_num(example.simulated_cue, nan=-1), example.keep_audio, example.keep_mimi]
+    return [mixed.mixture, mixed.target, *example.mouths, example.cue, *rest]
 
 
 def same(first, second):
@@ -40,16 +44,21 @@ def same(first, second):
 @settings(max_examples=6)
 @given(frames=st.integers(1, 40), epoch=st.integers(0, 9))
 def test_each_augmentation_repeats_keeps_lengths_and_changes_only_a_copy(
-    examples, name, frames, epoch
+    examples, corpus, name, frames, epoch
 ):
-    (plain, clip), (augmented, _) = examples(), examples(video={name: 1.0})
+    options = {"manifest": str(corpus / "data/noise/train.jsonl")} if name in DRAWING else {}
+    earlier = {"missing": 1.0} if name == "simulated_cue" else {}
+    (plain, clip), (augmented, _) = (
+        examples(video=earlier),
+        examples(video=earlier | {name: options}),
+    )
     clip = replace(clip, start_s=0.6, seconds=frames / 25)
     before = plain.make(clip, epoch, NOISY)
     kept = [np.copy(part) for part in contents(before)]
     after = augmented.make(clip, epoch, NOISY)
     assert same(after, augmented.make(clip, epoch, NOISY))
     assert all(map(np.array_equal, kept, contents(plain.make(clip, epoch, NOISY))))
-    assert [len(part) for part in contents(after)[:4]] == [640 * frames] * 2 + [frames] * 2
+    assert [len(part) for part in contents(after)[:6]] == [640 * frames] * 2 + [frames] * 4
     assert after.mixture.dtype == after.target.dtype == np.float32
     assert frames < 10 or not same(before, after)
 
@@ -87,3 +96,73 @@ def test_fixed_mixtures_repeat_for_mimi_while_the_encoder_gets_fresh_noise(examp
     assert not np.array_equal(first.example.mouths.frames, again.example.mouths.frames)
     noise = again.encoder_audio - again.target
     assert 20 * np.log10(rms(again.target) / rms(noise)) == pytest.approx(10, abs=0.01)
+
+
+def decibels(audio, against):
+    return 20 * np.log10(rms(audio) / rms(against))
+
+
+def test_the_recording_is_part_of_the_target_so_that_clean_input_equals_it(examples, corpus):
+    noise = {"manifest": str(corpus / "data/noise/train.jsonl")}
+    names = {"mute": 1, "room": noise, "microphone": 1, "hum": 1, "faint_noise": noise, "level": 1}
+    recorded, clip = examples(audio=names, noise={"clipping": 1, "second_noise": noise})
+    for epoch in range(10):
+        mixed = recorded.make(clip, epoch, Condition())
+        assert np.array_equal(mixed.mixture, mixed.target)
+        assert np.abs(mixed.mixture).max() <= 1
+    assert not recorded.targets_recur
+
+
+def test_levels_and_hum_are_as_asked_and_keep_the_snr(examples):
+    (plain, clip), full_scale = examples(), np.ones(1)
+    speech = plain.make(clip, 0, Condition()).target
+    mixed = examples(audio={"level": {"dbfs": [-55, -55]}})[0].make(clip, 0, NOISY)
+    assert decibels(mixed.target, full_scale) == pytest.approx(-55, abs=0.01)
+    assert decibels(mixed.target, mixed.mixture - mixed.target) == pytest.approx(10, abs=0.01)
+    hummed = examples(audio={"hum": {"snr_db": [20, 20]}})[0].make(clip, 0, Condition()).target
+    assert decibels(speech, hummed - speech) == pytest.approx(20, abs=0.01)
+
+
+def test_a_room_adds_its_echo_and_no_delay(examples, tmp_path):
+    response = np.zeros(2000, np.float32)
+    response[[300, 1100]] = 0.8, 0.4
+    write_audio(tmp_path / "room.wav", response, 16000)
+    write_manifest(
+        tmp_path / "r.jsonl", [Clip(id="a", audio=f"{tmp_path}/room.wav", seconds=0.125)]
+    )
+    room, clip = examples(audio={"room": {"manifest": f"{tmp_path}/r.jsonl", "echo_db": [0, 0]}})
+    dry = room.mixer.reader.audio(clip)
+    wet = dry + 0.5 * np.pad(dry, (800, 0))[:-800]
+    expected = wet * rms(dry) / rms(wet)
+    np.testing.assert_allclose(room.make(clip, 0, Condition()).target, expected, atol=1e-4)
+
+
+def test_muted_speech_leaves_the_lips_and_their_cue_as_they_were(examples):
+    (plain, clip), (mute, _) = examples(), examples(audio={"mute": 1.0})
+    before, after = (x.make(clip, 1, Condition()) for x in (plain, mute))
+    assert rms(after.target) < rms(before.target)
+    assert all(map(np.array_equal, contents(before)[2:], contents(after)[2:]))
+
+
+@pytest.mark.parametrize("late", [0, 1])
+def test_a_shift_moves_the_cue_with_the_picture(examples, late):
+    shift = {"min_frames": 3, "max_frames": 3, "late_share": late}
+    (plain, clip), (shifted, _) = examples(), examples(video={"shifted": shift})
+    before, after = (x.make(clip, 0, Condition()).example for x in (plain, shifted))
+    now, then = (slice(3, None), slice(-3)) if late else (slice(-3), slice(3, None))
+    assert np.array_equal(after.mouths.frames[now], before.mouths.frames[then])
+    assert np.array_equal(after.cue[now], before.cue[then])
+    assert after.mouths.present.sum() == after.mouths.present[now].sum() == len(before.cue) - 3
+
+
+def test_a_simulated_cue_follows_the_speech_as_closely_as_asked(examples):
+    def correlation(wanted):
+        options = {"loudness_correlation": [wanted] * 2, "restless_share": 1, "margin": [9, 9]}
+        simulated, clip = examples(video={"missing": 1.0, "simulated_cue": options})
+        made = [simulated.make(clip, epoch, Condition()).example for epoch in range(20)]
+        return np.mean([np.corrcoef(x.cue[:, 1], x.simulated_cue[:, 1])[0, 1] for x in made])
+
+    assert abs(correlation(0.0)) < 0.15
+    assert correlation(0.95) > 0.75
+    with_video, clip = examples(video={"simulated_cue": 1.0})
+    assert np.isnan(with_video.make(clip, 0, Condition()).example.simulated_cue).all()

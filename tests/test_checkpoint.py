@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import AVSTE, PAPER, ROOT, TINY, inputs, network
+from helpers import PAPER, RESTORING, ROOT, TINY, inputs, network
 from omegaconf import OmegaConf
 from safetensors.torch import save_file
 
@@ -24,7 +24,7 @@ from avste.options.registry import PartConfig
 from avste.streaming import State
 
 
-@pytest.mark.parametrize("config", [PAPER, AVSTE])
+@pytest.mark.parametrize("config", [PAPER, RESTORING])
 def test_a_checkpoint_describes_its_own_model(config, tmp_path):
     saved, clip = network(config), inputs(4000)
     checkpoint.save(saved, tmp_path / "a.safetensors")
@@ -103,11 +103,11 @@ def test_hub_names(name, wanted, monkeypatch):
 @pytest.mark.parametrize(
     ("source", "target", "new", "left_over"),
     [
-        (AVSTE, replace(AVSTE, dropout=0.3, any_lookahead=False), "none", "none"),
-        (AVSTE, replace(AVSTE, without=["face_check"]), "none", "head.face_check"),
-        (AVSTE, replace(AVSTE, modalities="audio"), "none", "head.face_check"),
-        (replace(AVSTE, mimi_input=False), AVSTE, "mimi_projection", "none"),
-        (AVSTE, replace(AVSTE, size=replace(TINY, layers=3)), "encoder.layers.2", "none"),
+        (RESTORING, replace(RESTORING, dropout=0.3, any_lookahead=False), "none", "none"),
+        (RESTORING, replace(RESTORING, without=["face_check"]), "none", "head.face_check"),
+        (RESTORING, replace(RESTORING, modalities="audio"), "none", "head.face_check"),
+        (replace(RESTORING, mimi_input=False), RESTORING, "mimi_projection", "none"),
+        (RESTORING, replace(RESTORING, size=replace(TINY, layers=3)), "encoder.layers.2", "none"),
         (
             PAPER,
             replace(PAPER, fusion=PartConfig(name="hard")),
@@ -116,7 +116,7 @@ def test_hub_names(name, wanted, monkeypatch):
         ),
         (
             PAPER,
-            AVSTE,
+            RESTORING,
             "downsample.weight, head, mimi_projection",
             "downsample.weight, fusion, head",
         ),
@@ -179,7 +179,7 @@ class TestFairseqFiles:
         """Where the future is empty, or a copy of the present, they give the centred result."""
         path = vectors["avhubert_tiny.pt"]
         config = checkpoint.read(path)[0]
-        causal = replace(AVSTE if name == "avste" else PAPER, size=config.size)
+        causal = replace(RESTORING if name == "avste" else PAPER, size=config.size)
         centred, causal = (Network(c).eval() for c in (config, causal))
         for model in (centred, causal):
             initialise(model, path)

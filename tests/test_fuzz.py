@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 import torch
-from helpers import AVSTE, network, write_recording
+from helpers import RESTORING, network, write_recording
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
@@ -150,7 +150,7 @@ def test_other_json_values(name, data):
 @pytest.fixture(scope="module")
 def saved(tmp_path_factory):
     folder, audio = tmp_path_factory.mktemp("good"), np.sin(np.arange(9600, dtype=np.float32) / 9)
-    checkpoint.save(network(AVSTE), folder / "model")
+    checkpoint.save(network(RESTORING), folder / "model")
     for name in ("a.mp4", "a.mkv"):
         write_recording(
             folder / name, [np.full((96, 96), 99, np.uint8)] * 5, audio, ("libx264", "aac")

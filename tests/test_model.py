@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 import torch
 import torch.nn.functional as F
-from helpers import AVSTE, CODEBOOKS, FRACTIONS, PAPER, VARIANTS, inputs, network
+from helpers import CODEBOOKS, FRACTIONS, PAPER, RESTORING, VARIANTS, inputs, linear_mimi, network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -15,7 +15,7 @@ from avste.model.face_check import FaceCheck
 from avste.model.filterbank import Filterbank
 from avste.model.fusion import FUSIONS
 from avste.model.heads import HEADS
-from avste.model.inputs import Inputs, MimiOutput
+from avste.model.inputs import Inputs, MimiInput, MimiOutput
 from avste.model.network import Network
 from avste.model.video import VIDEO_FRONT_ENDS
 from avste.nn.layers import Dropout, PReLU
@@ -30,7 +30,16 @@ def cut(tensor, fractions):
 
 
 def mimi_parts(mimi):
-    return mimi.codes, mimi.latent, mimi.logits
+    return [mimi.audio] if isinstance(mimi, MimiInput) else [mimi.codes, mimi.latent, mimi.logits]
+
+
+def from_parts(parts):
+    parts = list(parts)
+    return MimiInput(*parts, linear_mimi) if len(parts) == 1 else MimiOutput(*parts, CODEBOOKS)
+
+
+def inputs_for(model, samples, seed=0):
+    return inputs(samples, seed, masked=model.mask is not None)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
@@ -42,14 +51,13 @@ def mimi_parts(mimi):
 @torch.no_grad()
 def test_any_chunking_equals_the_whole_clip(variant, samples, cuts):
     """Audio, video and Mimi are each cut at their own places."""
-    model, whole, state, parts = network(VARIANTS[variant]), inputs(samples), State(), []
+    model, state, parts = network(VARIANTS[variant]), State(), []
+    whole = inputs_for(model, samples)
     columns = [cut(whole.audio, cuts[0]), cut(whole.mouth, cuts[1]), cut(whole.present, cuts[1])]
     columns += [cut(part, cuts[2]) for part in mimi_parts(whole.mimi)]
     for index, (audio, mouth, present, *mimi) in enumerate(zip(*columns, strict=True)):
         state.final = index == PIECES
-        parts.append(
-            model(Inputs(audio, mouth, present, MimiOutput(*mimi, CODEBOOKS)), state).logits
-        )
+        parts.append(model(Inputs(audio, mouth, present, from_parts(mimi)), state).logits)
     expected = model(whole).logits
     assert expected.shape[1] == -(-samples // 1280)
     torch.testing.assert_close(torch.cat(parts, dim=1), expected, atol=2e-4, rtol=1e-4)
@@ -59,12 +67,13 @@ def test_any_chunking_equals_the_whole_clip(variant, samples, cuts):
 @pytest.mark.parametrize("samples", [200, 6400, 7001])
 @torch.no_grad()
 def test_a_clip_is_the_same_alone_and_padded_in_a_batch(variant, samples):
-    model, short, long = network(VARIANTS[variant]), inputs(samples), inputs(12_000, seed=1)
+    model = network(VARIANTS[variant])
+    short, long = inputs_for(model, samples), inputs_for(model, 12_000, seed=1)
 
     def both(a, b):
         return torch.nn.utils.rnn.pad_sequence([a[0], b[0]], batch_first=True)
 
-    mimi = MimiOutput(*map(both, mimi_parts(short.mimi), mimi_parts(long.mimi)), CODEBOOKS)
+    mimi = from_parts(map(both, mimi_parts(short.mimi), mimi_parts(long.mimi)))
     media = map(
         both, (short.audio, short.mouth, short.present), (long.audio, long.mouth, long.present)
     )
@@ -91,7 +100,7 @@ def test_a_modality_that_is_left_out_has_no_effect(modalities):
 
 @torch.no_grad()
 def test_the_pixels_of_a_missing_frame_have_no_effect():
-    model, clip = network(AVSTE), inputs(16_000)
+    model, clip = network(RESTORING), inputs(16_000)
     assert not clip.present.all()
     blanked = replace(clip, mouth=clip.mouth * clip.present[..., None, None])
     assert torch.equal(model(blanked).logits, model(clip).logits)
@@ -104,7 +113,8 @@ def later_inputs_replaced(clip, other, frames):
         return torch.cat([a[:, :steps], b[:, steps:]], dim=1)
 
     pairs = zip(mimi_parts(clip.mimi), mimi_parts(other.mimi), strict=True)
-    mimi = MimiOutput(*(joined(a, b, frames // 2) for a, b in pairs), CODEBOOKS)
+    steps = 960 * frames + 360 if isinstance(clip.mimi, MimiInput) else frames // 2
+    mimi = from_parts(joined(a, b, steps) for a, b in pairs)
     audio = joined(clip.audio, other.audio, 640 * frames + 240)
     return Inputs(audio, joined(clip.mouth, other.mouth, frames), clip.present, mimi)
 
@@ -114,14 +124,22 @@ def later_inputs_replaced(clip, other, frames):
 @pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize(
     "base",
-    ["avste", "avste_in_first_layer", "paper", "paper_causal", "paper_total", "paper_centred"],
+    [
+        "avste",
+        "avste_in_first_layer",
+        "restoring",
+        "paper",
+        "paper_causal",
+        "paper_total",
+        "paper_centred",
+    ],
 )
 @torch.no_grad()
 def test_every_registered_variant_reports_its_true_lookahead(video, fusion, head, base):
     """Token 3 ends with frame 7. It depends on the last frame that is reported, and on no later."""
     parts = {"video": video, "fusion": fusion, "head": head}
     model = network(replace(VARIANTS[base], **{k: PartConfig(name=v) for k, v in parts.items()}))
-    clip, other = inputs(16_000), inputs(16_000, seed=1)
+    clip, other = inputs_for(model, 16_000), inputs_for(model, 16_000, seed=1)
     clip.present[:] = True
 
     def token(frames):
@@ -149,7 +167,7 @@ def test_large_has_the_papers_size_and_looks_seconds_ahead():
 
 @pytest.mark.parametrize(("limit_ms", "chosen_ms"), [(160, 147), (146, 107), (80, 67), (40, 27)])
 def test_the_longest_lookahead_within_a_limit_is_chosen(limit_ms, chosen_ms):
-    model = network(AVSTE)
+    model = network(RESTORING)
     model.limit_lookahead(limit_ms)
     assert model.lookahead_ms == chosen_ms
 
@@ -162,21 +180,21 @@ def test_a_lookahead_that_was_not_trained_is_refused():
 @pytest.mark.parametrize("keep", [True, False])
 @torch.no_grad()
 def test_the_gates_decide_between_mimis_codes_and_the_models(keep):
-    model, clip = network(AVSTE), inputs(16_000)
+    model, clip = network(RESTORING), inputs(16_000)
     model.head.gates[-1].bias.copy_(torch.tensor([50.0, -50.0]) * (1 if keep else -1))
     model.head.trust.bias.fill_(-50)
     outputs = model(clip)
     torch.testing.assert_close(outputs.logits.exp().sum(-1), torch.ones(1, 13))
-    same = model.head.codes(outputs, CODEBOOKS, restore_acoustic=True) == clip.mimi.codes
+    same = model.codes(outputs, CODEBOOKS) == clip.mimi.codes
     assert same[..., 0].tolist() == same[..., 1:].all(-1).tolist() == [[keep] * 13]
-    semantic_only = model.head.codes(outputs, CODEBOOKS, restore_acoustic=False)
+    semantic_only = model.codes(outputs, CODEBOOKS, acoustic_from=clip.mimi.codes)
     assert torch.equal(semantic_only[..., 1:], clip.mimi.codes[..., 1:])
 
 
 @torch.no_grad()
 def test_modality_dropout_hides_an_input_from_the_encoder():
     model, clip, other, hidden = (
-        network(AVSTE),
+        network(RESTORING),
         inputs(5000),
         inputs(5000, 1),
         torch.tensor([False]),
@@ -189,7 +207,7 @@ def test_modality_dropout_hides_an_input_from_the_encoder():
 
 
 def test_without_dropout_the_forward_pass_draws_no_random_number():
-    model, clip = network(replace(AVSTE, dropout=0.0)).train(), inputs(5000)
+    model, clip = network(replace(RESTORING, dropout=0.0)).train(), inputs(5000)
     results = [model(clip).logits for _ in range(8)]
     assert all(torch.equal(results[0], result) for result in results)
 

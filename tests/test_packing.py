@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from helpers import AVSTE, CODEBOOKS, PAPER, ROOT, inputs, network
+from helpers import CODEBOOKS, PAPER, RESTORING, ROOT, inputs, network
 
 import avste
 from avste.codec.quantizer import distances
@@ -44,7 +44,7 @@ def test_a_packed_model_computes_the_same(operators, precision, samples):
 
 @pytest.mark.parametrize("precision", PRECISIONS)
 def test_a_loaded_model_shows_its_parameters_and_can_be_copied_and_saved(precision, clip):
-    saved = network(AVSTE)
+    saved = network(RESTORING)
     checkpoint.save(saved, Path("a.safetensors"))
     enhancer = avste.load("a.safetensors", precision=precision)
     torch.testing.assert_close(

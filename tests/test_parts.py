@@ -26,6 +26,7 @@ from avste.io import provenance
 from avste.model import checkpoint
 from avste.model.fusion import FUSIONS, Fusion, register_fusion
 from avste.model.heads import HEADS
+from avste.model.mask import MASKS
 from avste.model.video import VIDEO_FRONT_ENDS
 from avste.options.compare import as_json, differences
 from avste.training.enhancer import enhancer_run
@@ -33,7 +34,7 @@ from avste.training.losses import LOSS_TERMS, LossTerm, register_loss
 from avste.training.step import Trainer
 
 PAGE = "docs/architecture.md"
-REGISTRIES = [AUGMENTATIONS, FUSIONS, HEADS, LOSS_TERMS, METRICS, VIDEO_FRONT_ENDS]
+REGISTRIES = [AUGMENTATIONS, FUSIONS, HEADS, LOSS_TERMS, MASKS, METRICS, VIDEO_FRONT_ENDS]
 ONE_CONDITION = ["conditions.sources=[noise]", "conditions.snr_db=[0]", "examples=0"]
 OWN_PARTS = """
 from dataclasses import dataclass
@@ -209,7 +210,7 @@ def test_a_head_a_loss_and_an_augmentation_of_ones_own_and_edits_to_them(own, cl
     step = Trainer.step
 
     def fails_at_the_third(trainer, *given):
-        if next(iter(trainer.optimizer.state.values()), {}).get("step") == 2:
+        if next(iter(trainer.optimizers["optimizer"].state.values()), {}).get("step") == 2:
             raise KeyboardInterrupt
         return step(trainer, *given)
 
@@ -276,7 +277,7 @@ def test_a_new_option_at_its_default_is_no_difference_but_a_new_part_is():
 
 def test_a_loss_that_does_not_fit_its_head_is_refused_before_anything_is_written(own):
     message = refusal("train", *TINY_TRAINING, *own, "model.head.name=token", "output=run")
-    assert "the loss term guess needs a head that gives RestoringOutputs" in message
+    assert "the loss term guess needs a head that gives CorrectingOutputs" in message
     assert not Path("run").exists()
 
 

@@ -20,7 +20,9 @@ from avste.training.losses import Loss
 def commands():
     """The commands that wrote the runs and the results, in a copy of their folder."""
     shutil.copytree(STORED, ".", dirs_exist_ok=True)
-    return json.loads(Path("commands.json").read_text())
+    commands = json.loads(Path("commands.json").read_text())
+    commands["train"].append("model=restoring")  # the changelog's step; it was the default then
+    return commands
 
 
 @pytest.mark.parametrize("model", ["avste", "paper"])
@@ -48,7 +50,8 @@ def test_the_losses_have_the_values_that_they_had(model, other_voice, expected):
     outputs, clean = network(clip), targets(clip, other_voice)
     if model == "avste":  # enough right guesses for the restore gate to be taught to open
         clean.codes[0, 0:8:2, 0] = outputs.guess.argmax(-1)[0, 0:8:2]
-    loss = Loss(configure(f"model={model}", "loss.label_smoothing=0.05").loss, network.config)
+    name = {"avste": "restoring", "paper": "paper"}[model]
+    loss = Loss(configure(f"model={name}", "loss.label_smoothing=0.05").loss, network.config)
     assert loss(outputs, clean)[0].item() == pytest.approx(expected, rel=1e-5)
 
 

@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
-from helpers import AVSTE, FRACTIONS, PAPER, VARIANTS, network
+from helpers import FRACTIONS, PAPER, RESTORING, VARIANTS, network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +16,7 @@ NO_AUDIO, NOT_YET = np.zeros(0, np.float32), np.zeros((0, 96, 96), np.uint8)
 
 @pytest.fixture(scope="module")
 def enhancer():
-    return Enhancer(network(AVSTE).for_inference())
+    return Enhancer(network(RESTORING).for_inference())
 
 
 def recording(seconds, rate=16000, seed=0):
@@ -83,7 +83,7 @@ def test_tokens_are_out_within_the_lookahead_and_never_depend_on_more(variant, r
 
 @pytest.mark.parametrize("limit_ms", [27, 67, 107, 147])
 def test_each_chosen_lookahead_is_kept_live(limit_ms):
-    model = network(AVSTE)
+    model = network(RESTORING)
     model.limit_lookahead(limit_ms)
     stream, (audio, mouth), out = Enhancer(model).stream(16000), recording(0.6), 0
     for ms in range(10, 601, 10):

@@ -1,3 +1,4 @@
+import copy
 import json
 import math
 import resource
@@ -47,7 +48,7 @@ def build(own, mimi):
             distributed.start("cpu"),
         )
         loss = Loss(config.loss, config.model)
-        examples = enhancer_data(config, Cache.of(mimi), accelerator, loss.clean_fields).train
+        examples = enhancer_data(config, Cache.of(mimi), accelerator, loss).train
         examples.clips = [
             replace(c, start_s=0, seconds=0.5 + 0.3 * n) for n, c in enumerate(examples.clips[:4])
         ]
@@ -129,13 +130,33 @@ def test_the_benchmarks_baseline_and_recomputing_compute_the_same(build, other):
     assert losses[0] == pytest.approx(losses[1], abs=1e-3)
 
 
+def test_muon_takes_the_matrices_and_resumes_exactly(build):
+    options = ["trainer.optimizer=muon", "model.modalities=audio", "trainer.mimi_share=0"]
+    (trainer, batches), (resumed, _) = build(*options), build(*options)
+    taken = {id(p) for group in trainer.optimizers["muon"].param_groups for p in group["params"]}
+    names = {name for name, p in trainer.network.named_parameters() if id(p) in taken}
+    assert {"mask.full_band.0.weight_hh_l0", "encoder.layers.0.qkv.weight"} < names
+    assert not {"head.first_guess.weight", "mask.clean.weight", "downsample.weight"} & names
+    first = trainer.step(batches, 3e-3).averages
+    assert math.isnan(first.accuracy) and math.isnan(first.terms["guess"])  # without Mimi
+    resumed.load_state_dict(copy.deepcopy(trainer.state_dict()))
+    losses = [[t.step(batches, 3e-3).averages.loss for _ in range(3)] for t in (trainer, resumed)]
+    assert losses[0] == losses[1]
+    assert losses[0][-1] < first.loss
+
+
+def test_the_linear_schedule():
+    config = TrainerConfig(decay="linear", warmup_steps=10, decay_steps=None, final_fraction=0.2)
+    rates = [learning_rate(config, step, 110) for step in (10, 60, 110)]
+    assert rates == pytest.approx([1e-4, 6e-5, 2e-5])
+
+
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_mixed_precision_learns(build, precision):
-    trainer, batches = build(f"trainer.precision={precision}", "model.modalities=audio")
+    quick = ["model.modalities=audio", "trainer.mimi_share=0"]
+    trainer, batches = build(f"trainer.precision={precision}", *quick)
     losses = [trainer.step(batches, 3e-3).averages.loss for _ in range(12)]
-    assert losses[0] == pytest.approx(
-        build("model.modalities=audio")[0].step(batches, 0).averages.loss, rel=0.02
-    )
+    assert losses[0] == pytest.approx(build(*quick)[0].step(batches, 0).averages.loss, rel=0.02)
     assert losses[-1] < 0.9 * losses[0]
 
 
@@ -152,7 +173,12 @@ def test_a_loss_that_is_not_finite_names_the_clip_and_changes_no_weight(build):
 def test_clean_input_equals_its_target(own, mimi, fixed):
     shares = [f"noise.sources.{name}.share=0" for name in ("noise", "talkers", "same_corpus")]
     config = configure(
-        *TINY_TRAINING, *own, *shares, "noise.clean_share=1", "variety.audio.quiet=1"
+        *TINY_TRAINING,
+        *own,
+        *shares,
+        "noise.clean_share=1",
+        "model=restoring",
+        "variety.audio.quiet=1",
     )
     config.data.fixed_mixtures = None if fixed == "null" else 1
     (batch,) = (
@@ -167,7 +193,7 @@ def test_clean_input_equals_its_target(own, mimi, fixed):
 
 def test_fresh_mixtures_differ_by_epoch_and_only_their_targets_are_stored(own, mimi, tmp_path):
     shares = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "data.fixed_mixtures=null"]
-    config = configure(*TINY_TRAINING, *own, *shares)
+    config = configure(*TINY_TRAINING, *own, *shares, "model=restoring")
     examples = enhancer_data(config, Cache(tmp_path), distributed.start("cpu")).train
     first, second = (examples[LoadRequest([0], epoch)].batches[0] for epoch in (0, 1))
     assert not torch.equal(first.audio, second.audio)
@@ -178,7 +204,7 @@ def test_fresh_mixtures_differ_by_epoch_and_only_their_targets_are_stored(own, m
 
 def test_extra_speech_takes_its_share_in_turn(own):
     options = ["variety.speech_share=0.25", "data.fixed_mixtures=3", "trainer.batch_frames=500"]
-    config = configure(*TINY_TRAINING, *own, *options, "trainer.steps=6")
+    config = configure(*TINY_TRAINING, *own, *options, "trainer.steps=6", "model=restoring")
     plan = Plan(config, Reader(), config.variety)
     extra = [{n for n in indices if not plan.train[n].video} for _, indices in plan.steps(0)]
     assert [len(epoch) for epoch in extra] == [2] * 6
@@ -283,9 +309,9 @@ def test_a_fixed_set_trains_without_its_noise(own):
         ("model.head.name=tokn", "no head is registered as 'tokn'"),
         (
             "+model.head.options.size=1",
-            "the head restoring has no option size; it has restore_prob",
+            "the head correcting has no option size; it has codeword_",
         ),
-        ("loss.terms.acoustic.weight=-1", "the loss term acoustic, option weight: Input should be"),
+        ("loss.terms.spectrum.weight=-1", "the loss term spectrum, option weight: Input should be"),
         ("+loss.terms.tokne=1", "no loss term is registered as 'tokne'"),
         ("variety.video.lost=2", "the augmentation lost, option share: Input should be less"),
         ("variety.video.lost=[1]", "the augmentation lost takes options by name"),

@@ -75,8 +75,11 @@ def build_parser() -> Parser:
         "input", type=Path, metavar="INPUT", help="a face, a 96x96 mouth, or audio"
     )
     enhance.add_argument("--audio", type=Path, metavar="FILE", help="default: INPUT's sound track")
-    enhance.add_argument("--checkpoint", required=True, metavar="C")
-    enhance.add_argument("--output", type=Path, required=True, help=".json, .npy or .wav")
+    enhance.add_argument("--checkpoint", metavar="C", help="default: the general model")
+    enhance.add_argument("--output", type=Path, required=True, help=".wav, .mp4, .json or .npy")
+    enhance.add_argument(
+        "--decode", action="store_true", help="write the codes' sound, as Moshi hears"
+    )
     enhance.add_argument("--overwrite", action="store_true", help="replace an existing output")
     enhance.add_argument("--device", default="auto")
     enhance.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")

@@ -8,7 +8,7 @@ from avste.io.jobs import check_output
 
 def run(arguments: Namespace) -> None:
     inputs = [arguments.input, arguments.audio or arguments.input]
-    check_output(arguments.output, (".json", ".npy", ".wav"), inputs, arguments.overwrite)
+    check_output(arguments.output, (".json", ".npy", ".wav", ".mp4"), inputs, arguments.overwrite)
     from avste.live.recordings import Recording, enhance_file
     from avste.runtime.hardware import tune_process
 
@@ -23,5 +23,5 @@ def run(arguments: Namespace) -> None:
         restore_acoustic=not arguments.semantic_only,
         precision=arguments.precision,
     )
-    enhance_file(enhancer, recording, arguments.output)
-    print(f"Wrote {arguments.output}")
+    summary = enhance_file(enhancer, recording, arguments.output, arguments.decode)
+    print(f"Wrote {arguments.output}: {summary}.")

@@ -11,16 +11,18 @@ from avste.data.augmentation import AUGMENTATIONS
 from avste.evaluation.metrics import METRICS
 from avste.model.fusion import FUSIONS
 from avste.model.heads import HEADS
+from avste.model.mask import MASKS
 from avste.model.video import VIDEO_FRONT_ENDS
 from avste.options.registry import Registry
 from avste.training.losses import LOSS_TERMS
 
 CHOSEN_BY: dict[str, Registry[Any]] = {
     "model.video.name=NAME": VIDEO_FRONT_ENDS,
+    "model.mask.name=NAME": MASKS,
     "fusion.name=NAME": FUSIONS,
     "model.head.name=NAME": HEADS,
     "+loss.terms.NAME=WEIGHT": LOSS_TERMS,
-    "+variety.audio.NAME=SHARE, or under variety.video or variety.features": AUGMENTATIONS,
+    "+variety.audio.NAME=SHARE, or under variety.noise, .video or .features": AUGMENTATIONS,
     "metrics=[NAME,...]": METRICS,
 }
 

@@ -4,6 +4,7 @@ It gives the codes of transformers' `MimiModel` (tests/test_codec.py), but faste
 decodes exactly piece by piece.
 """
 
+import copy
 import functools
 import hashlib
 import os
@@ -92,7 +93,10 @@ class Mimi(nn.Module):
         pack(self, "fp32")
         return self.requires_grad_(False).eval()
 
-    @torch.no_grad()
+    def twin(self) -> "Mimi":
+        """A copy that shares these weights. It has its own entries in a stream's `State`."""
+        return copy.deepcopy(self, {id(x): x for x in (*self.parameters(), *self.buffers())})
+
     def encode(self, audio: Tensor, state: State | None = None) -> Encoded:
         """Encode `[batch, samples]` at 24 kHz. Zeros complete the last token."""
         state = state or State(final=True)

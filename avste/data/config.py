@@ -9,8 +9,10 @@ from avste.options.checks import at_least
 
 CLEAN = "clean"
 SPLITS = ("train", "valid", "test")
+SECTIONS = ("audio", "noise", "video", "features")  # of augmentations, in the order of their use
 MAX_SNR_DB = 100
 MIN_MOUTH_SHARE = 0.5  # of its frames; `prepare` skips a clip with fewer
+MAX_CLIP_S = 120  # clips run whole and in batches, with an attention mask of their length squared
 SILENT_RMS = 1e-4  # -80 dB, a few 16-bit steps: scaling that up would mix in rounding noise
 
 
@@ -91,6 +93,47 @@ class NoiseConfig:
 
 
 @dataclass(kw_only=True)
+class CorpusConfig:
+    """A corpus that scenes are made from, beside `data`."""
+
+    share: float
+    train: str
+    valid: str | None = None  # by default, some speakers of `train` are kept for it
+
+
+@dataclass(kw_only=True)
+class ScenesConfig:
+    """How utterances are joined. configs/scenes/ explains the options."""
+
+    seconds: list[float] = field(default_factory=lambda: [4.0, 4.0, 4.0, 12.0])
+    count: int = 32
+    pause_share: float = 0.5
+    opening_pause_share: float = 0.15
+    late_start_share: float = 0.5
+    min_pause_s: float = 0.3
+    max_pause_s: float = 10.0
+    level_db: float | None = None
+    speaker_exponent: float = 0.5
+    onset_db: float = 20.0
+    lips_lead_frames: int = 6
+    min_idle_frames: int = 4
+    turn_share: float = 0.1
+    room_tone_db: float = 30.0
+    corpora: dict[str, CorpusConfig] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        shares = {name: value for name, value in vars(self).items() if name.endswith("_share")}
+        at_least(0, "scenes.", **shares, lips_lead_frames=self.lips_lead_frames)
+        at_least(0, "scenes.corpora.", **{name: c.share for name, c in self.corpora.items()})
+        at_least(1, "scenes.", count=self.count)
+        at_least(2, "scenes.", min_idle_frames=self.min_idle_frames)
+        if not (self.seconds and all(0 < seconds <= MAX_CLIP_S for seconds in self.seconds)):
+            raise InputError(f"scenes.seconds must list lengths above 0 and up to {MAX_CLIP_S}")
+        if not 0 < self.min_pause_s <= self.max_pause_s <= MAX_CLIP_S:
+            raise InputError(f"scenes.min_pause_s to .max_pause_s must rise, up to {MAX_CLIP_S}")
+
+
+@dataclass(kw_only=True)
 class VarietyConfig:
     """Data augmentation: what training adds to the corpus and its noise. See configs/variety/."""
 
@@ -98,8 +141,10 @@ class VarietyConfig:
     speech_share: float = 0.0
     speech_valid_share: float = 0.05  # of its recordings, which are kept for validation
     fresh_share: float = 0.0
+    scenes: ScenesConfig | None = None  # None trains on the clips as they are
     # Registered augmentations by name, each with its share of the clips or with its options.
     audio: dict[str, Any] = field(default_factory=dict)
+    noise: dict[str, Any] = field(default_factory=dict)
     video: dict[str, Any] = field(default_factory=dict)
     features: dict[str, Any] = field(default_factory=dict)
 
@@ -110,6 +155,25 @@ class VarietyConfig:
             raise InputError("the shares under `variety` are fractions, and speech's are below 1")
         if self.speech_share and not self.speech:
             raise InputError("variety.speech_share needs a manifest in variety.speech")
+        if sum(corpus.share for corpus in self.other_corpora) >= 1:
+            raise InputError("variety.speech_share and the other corpora leave `data` no share")
+
+    def manifests(self) -> list[str | None]:
+        """Every manifest that it reads, once the augmentations' options are resolved."""
+        options = [chosen for section in SECTIONS for chosen in vars(self)[section].values()]
+        corpora = self.scenes.corpora.values() if self.scenes else ()
+        return [
+            self.speech,
+            *(manifest for corpus in corpora for manifest in (corpus.train, corpus.valid)),
+            *(getattr(chosen, "manifest", None) for chosen in options),
+        ]
+
+    @property
+    def other_corpora(self) -> list[CorpusConfig]:
+        """What scenes are made from beside `data`."""
+        speech = CorpusConfig(share=self.speech_share, train=self.speech or "")
+        corpora = [speech, *(self.scenes.corpora.values() if self.scenes else ())]
+        return [corpus for corpus in corpora if corpus.share]
 
 
 @dataclass(kw_only=True)

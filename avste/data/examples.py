@@ -7,15 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from avste.data.augmentation import AUGMENTATIONS, Example
-from avste.data.config import VarietyConfig
+from avste.data.config import SECTIONS, VarietyConfig
+from avste.data.lip_cue import lip_cue
 from avste.data.manifest import Clip
-from avste.data.mixing import Condition, Mixer, add_up
+from avste.data.mixing import Condition, Mixer, add_up, rms
+from avste.data.scenes import Scene, Scenes, read_clip
 from avste.media.audio import Audio
-from avste.media.video import Mouths
-from avste.rates import count_frames
 from avste.runtime.seeds import generator
-
-SECTIONS = ("audio", "video", "features")  # of `VarietyConfig`, in the order in which they apply
 
 
 def resolve_variety(config: VarietyConfig) -> VarietyConfig:
@@ -57,9 +55,13 @@ class Examples:
         fixed_mixtures: int | None = 1,  # None: each epoch has its own
         with_video: bool = True,
         other_voices: Container[str] = (),  # ids of clips whose voices are not the corpus's
+        scenes: Scenes | None = None,  # what makes each of `clips`, if they stand for scenes
+        fresh_noise: bool = False,  # True repeats only the targets of `fixed_mixtures`
     ) -> None:
         self.mixer, self.variety, self.fixed_mixtures = mixer, variety, fixed_mixtures
         self.with_video, self.other_voices = with_video, other_voices
+        self.scenes, self.fresh_noise = scenes, fresh_noise
+        clips = scenes.clips if scenes else clips
         self.augmentations = {
             section: {
                 name: AUGMENTATIONS[name](options, clips, mixer.reader)
@@ -68,43 +70,62 @@ class Examples:
             for section in SECTIONS
         }
 
+    @property
+    def targets_recur(self) -> bool:
+        """Whether epochs repeat their clean audio, so that Mimi's work on it is worth storing."""
+        endless = any(part.new_targets for part in self.augmentations["audio"].values())
+        return bool(self.fixed_mixtures) or not (self.scenes or endless)
+
     def make(self, clip: Clip, epoch: int = 0, condition: Condition | None = None) -> MixedExample:
         """Mix under `condition`, or under one drawn for this epoch."""
         if clip.condition is not None:  # a mixture on disk stays as it is
             audio, target, *_ = self.mixer.mix(clip)
-            example = self._example(clip, target, audio - target)
+            scene = self._scene(clip, epoch)._replace(speech=target, utterance_rms=rms(target))
+            example = self._example(scene, audio - target)
             self._augment_picture(example, epoch)
             return MixedExample(example, audio, target, audio)
 
-        audio_epoch = epoch % self.fixed_mixtures if self.fixed_mixtures else epoch
-        example = self._with_noise(clip, condition, audio_epoch, audio_epoch)
+        target_epoch = epoch % self.fixed_mixtures if self.fixed_mixtures else epoch
+        noise_epoch = epoch if self.fresh_noise else target_epoch
+        scene = self._scene(clip, target_epoch)
+        condition = condition or self.mixer.draw_condition(clip, noise_epoch)
+        example = self._with_noise(scene, condition, target_epoch, noise_epoch)
         self._augment_picture(example, epoch)
         audio, gain = add_up(example.speech, example.noise)
         encoder_audio = audio
         # Fixed mixtures are soon learned by heart, and only Mimi is too slow for new noise.
         draw = generator("fresh", self.mixer.seed, clip.id, epoch).random()
-        if epoch != audio_epoch and example.noise is not None and draw < self.variety.fresh_share:
-            fresh = self._with_noise(clip, condition, audio_epoch, epoch)
+        if epoch != noise_epoch and example.noise is not None and draw < self.variety.fresh_share:
+            fresh = self._with_noise(scene, condition, target_epoch, epoch)
             encoder_audio, fresh_gain = add_up(fresh.speech, fresh.noise)
             encoder_audio = encoder_audio * np.float32(gain / fresh_gain)
         return MixedExample(example, audio, example.speech * np.float32(gain), encoder_audio)
 
+    def _scene(self, clip: Clip, epoch: int) -> Scene:
+        if self.scenes:
+            return self.scenes.make(clip, epoch, self.with_video)
+        return read_clip(clip, self.mixer.reader, self.with_video)
+
     def _with_noise(
-        self, clip: Clip, condition: Condition | None, epoch: int, noise_epoch: int
+        self, scene: Scene, condition: Condition, target_epoch: int, noise_epoch: int
     ) -> Example:
-        speech = self.mixer.reader.audio(clip)
-        condition = condition or self.mixer.draw_condition(clip, epoch)
-        noise, _ = self.mixer.noise(clip, speech, condition, noise_epoch)
-        example = self._example(clip, speech, noise)
-        self._augment("audio", example, epoch)
+        noise, _ = self.mixer.noise(
+            scene.clip, len(scene.speech), scene.utterance_rms, condition, noise_epoch
+        )
+        example = self._example(scene, noise)
+        self._augment("audio", example, target_epoch)
+        self._augment("noise", example, noise_epoch)
         return example
 
-    def _example(self, clip: Clip, speech: Audio, noise: Audio | None) -> Example:
-        if self.with_video:
-            mouths = self.mixer.reader.mouths(clip, len(speech))
-        else:
-            mouths = Mouths.collect([]).fit(count_frames(len(speech)))
-        return Example(clip, speech, noise, mouths, other_voice=clip.id in self.other_voices)
+    def _example(self, scene: Scene, noise: Audio | None) -> Example:
+        cue = lip_cue(scene.speech, scene.utterance_rms)
+        return Example(
+            **scene._asdict(),
+            noise=noise,
+            cue=cue,
+            simulated_cue=np.full_like(cue, np.nan),
+            other_voice=scene.clip.id in self.other_voices,
+        )
 
     def _augment_picture(self, example: Example, epoch: int) -> None:
         """What does not change Mimi's input is drawn anew in every epoch."""

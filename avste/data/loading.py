@@ -3,7 +3,8 @@
 import os
 import signal
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Generator, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -51,18 +52,23 @@ class BatchLoader(Dataset[LoadResult], ABC):
     def collate(self, examples: list[Any]) -> Any:
         """One batch, with the `ids` of its clips and its count of `tokens`."""
 
+    def kind(self, example: Any) -> Hashable:
+        """Only examples of one kind share a batch."""
+        return None
+
     def __getitem__(self, request: LoadRequest) -> LoadResult:
-        loaded, examples, frames = LoadResult(request), [], []
+        loaded, kinds = LoadResult(request), defaultdict(list)
         for clip in (self.clips[index] for index in request.indices):
             try:
-                examples.append(self.example(clip, request))
-                frames.append(clip.frames)
+                example = self.example(clip, request)
+                kinds[self.kind(example)].append((example, clip.frames))
             except UnusableClip as error:
-                loaded.skipped[clip.id] = error
+                loaded.skipped[error.clip_id or clip.id] = error
             except InputError as error:
                 return LoadResult(request, failure=error)
-        for group in batches_by_length(frames, self.batch_frames):
-            loaded.batches.append(self.collate([examples[index] for index in group]))
+        for examples, frames in (zip(*pairs, strict=True) for pairs in kinds.values()):
+            for group in batches_by_length(frames, self.batch_frames):
+                loaded.batches.append(self.collate([examples[index] for index in group]))
         return loaded
 
     def load(

@@ -101,23 +101,23 @@ class Mixer:
         if clip.condition is not None:
             return self._already_mixed(clip, speech)
         condition = condition or self.draw_condition(clip, epoch)
-        noise, interferers = self.noise(clip, speech, condition, epoch)
+        noise, interferers = self.noise(clip, len(speech), rms(speech), condition, epoch)
         mixed, gain = add_up(speech, noise)
         return Mixture(mixed, speech * np.float32(gain), condition, gain, interferers)
 
     def noise(
-        self, clip: Clip, speech: Audio, condition: Condition, epoch: int
+        self, clip: Clip, samples: int, speech_rms: float, condition: Condition, epoch: int
     ) -> tuple[Audio | None, tuple[str, ...]]:
-        """The noise for a clip's `speech`, scaled by whole-clip RMS, and the ids of its clips.
+        """The noise for a clip, scaled by whole-clip RMS, and the ids of its clips.
 
         Which noise is drawn does not depend on the SNR, so a column of SNRs differs in level alone.
         """
         if condition.snr_db is None:
             return None, ()
-        if rms(speech) < self.config.silent_rms:
+        if speech_rms < self.config.silent_rms:
             raise UnusableClip("silent, so it has no SNR", clip.audio)
-        noise, interferers = self._draw_noise(clip, len(speech), condition.source, epoch)
-        gain = rms(speech) / rms(noise) / 10 ** (condition.snr_db / 20)
+        noise, interferers = self._draw_noise(clip, samples, condition.source, epoch)
+        gain = speech_rms / rms(noise) / 10 ** (condition.snr_db / 20)
         return noise * np.float32(gain), interferers
 
     def _already_mixed(self, clip: Clip, audio: Audio) -> Mixture:
@@ -145,7 +145,7 @@ class Mixer:
             if other.id in chosen or not self._may_interfere(other, target, source):
                 continue
             try:
-                stretch = self._cover(other, samples, random)
+                stretch = cover(self.reader, other, samples, random)
             except UnusableClip as error:
                 cause = str(error)
                 if other.audio not in self.unreadable:
@@ -164,10 +164,11 @@ class Mixer:
         same_speaker = target.speaker is not None and other.speaker == target.speaker
         return not (same_speaker and self.several_speakers[source])
 
-    def _cover(self, clip: Clip, samples: int, random: np.random.Generator) -> Audio:
-        """`samples` of `clip` from a random start. A short clip is looped."""
-        if clip.samples > samples:
-            start = int(random.integers(clip.samples - samples, endpoint=True))
-            return np.resize(self.reader.stretch(clip, start, samples), samples)
-        audio = self.reader.audio(clip)
-        return np.resize(np.roll(audio, -random.integers(len(audio))), samples)
+
+def cover(reader: Reader, clip: Clip, samples: int, random: np.random.Generator) -> Audio:
+    """`samples` of `clip` from a random start. A short clip is looped."""
+    if clip.samples > samples:
+        start = int(random.integers(clip.samples - samples, endpoint=True))
+        return np.resize(reader.stretch(clip, start, samples), samples)
+    audio = reader.audio(clip)
+    return np.resize(np.roll(audio, -random.integers(len(audio))), samples)

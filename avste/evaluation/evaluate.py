@@ -8,10 +8,11 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 import avste
-from avste.data.examples import variety_parts
-from avste.data.fingerprints import input_digests, model_digests
-from avste.evaluation import tokens, wer  # noqa: F401  (they register their metrics)
+from avste.data.examples import resolve_variety, variety_parts
+from avste.data.fingerprints import files_digest, input_digests, manifest_digests, model_digests
+from avste.evaluation import calls, sound, tokens, wer  # noqa: F401  (they register their metrics)
 from avste.evaluation.config import DEFAULT_METRICS, OPERATIONAL, EvalConfig
+from avste.evaluation.enhancers import audio_files
 from avste.evaluation.examples import save_examples
 from avste.evaluation.metrics import METRICS, Metric
 from avste.evaluation.results import MIMI, MODEL, Results, claim_results, report_skipped
@@ -26,9 +27,14 @@ from avste.runtime import distributed
 def evaluate(kind: str, config: EvalConfig) -> Results:
     """`kind` is `tokens` or `wer`. Results that the same inputs and code gave are read back."""
     config = replace(config, metrics=METRICS.resolve_all(config.metrics or DEFAULT_METRICS[kind]))
-    folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
+    folder, path = Path(config.output), _locate(config)
     digests = input_digests(config.data, config.noise, config.conditions.sources, config.split)
-    digests |= {"checkpoint": digest(path)} | model_digests(whisper=config.whisper)
+    digests |= manifest_digests({m: m for m in resolve_variety(config.damage).manifests() if m})
+    if path:
+        digests["checkpoint"] = digest(path)
+    else:
+        digests["enhanced"] = files_digest(audio_files(str(config.enhanced)))
+    digests |= model_digests(whisper=config.whisper)
     inputs = {"kind": kind, "config": config, "digests": digests}
     parts = [*checkpoint.parts(path), *variety_parts(config.damage)]
     code = describe_code(__name__, [*parts, *(METRICS[name] for name in config.metrics)])
@@ -40,13 +46,15 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
 def _run(
     config: EvalConfig, inputs: dict[str, Any], code: Code, accelerator: Accelerator
 ) -> Results:
-    folder, path = Path(config.output), checkpoint.locate(config.checkpoint)
+    folder, path = Path(config.output), _locate(config)
     choices = {key: vars(config)[key] for key in ("lookahead_ms", "restore_acoustic", "precision")}
-    systems = Systems(config, avste.load(path, accelerator.device, **choices), accelerator)
+    enhancer = avste.load(path, accelerator.device, **choices) if path else None
+    systems = Systems(config, enhancer, accelerator)
     metrics = [METRICS[name](name, options, systems) for name, options in config.metrics.items()]
     rows = [row for outcomes in systems.outcomes() for row in _rows(outcomes, metrics)]
     order = {tuple(condition): place for place, condition in enumerate(systems.groups)}
-    rows = sorted(gather_object(rows), key=lambda r: (order[r["source"], r["snr_db"]], r["id"]))
+    rows = _add_up_draws(gather_object(rows))
+    rows.sort(key=lambda row: (order[row["source"], row["snr_db"]], row["id"]))
     skipped = dict(sorted(gather_object(list(systems.skipped.items()))))
     report_skipped(skipped, any_left=bool(rows))
 
@@ -60,8 +68,8 @@ def _run(
             for metric in metrics
             if metric.shown
         },
-        "model": systems.network.config,
-        "lookahead_ms": _finite(systems.network.lookahead_ms),
+        "model": enhancer and enhancer.network.config,
+        "lookahead_ms": enhancer and _finite(enhancer.lookahead_ms),
         "skipped": skipped,
         "code": code,
     }
@@ -84,7 +92,26 @@ def _rows(outcomes: list[Outcome], metrics: list[Metric]) -> list[dict[str, Any]
     return rows
 
 
-def _name(config: EvalConfig, path: Path) -> str:
+def _add_up_draws(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """One row for a clip in a condition. It keeps the texts of its first draw."""
+    merged: dict[tuple[Any, ...], dict[str, Any]] = {}
+    for row in rows:
+        first = merged.setdefault((row["id"], row["source"], row["snr_db"]), row)
+        for system in (MIMI, MODEL) if first is not row else ():
+            for name, counts in row[system].items():
+                if isinstance(counts, list):
+                    before = first[system].get(name, (0, 0))
+                    first[system][name] = [a + b for a, b in zip(before, counts, strict=True)]
+    return list(merged.values())
+
+
+def _locate(config: EvalConfig) -> Path | None:
+    return None if config.checkpoint is None else checkpoint.locate(config.checkpoint)
+
+
+def _name(config: EvalConfig, path: Path | None) -> str:
+    if path is None:
+        return Path(str(config.enhanced)).resolve().name
     notes = [path.resolve().parent.name if path.name == checkpoint.RUN_CHECKPOINT else path.stem]
     notes += [f"within {config.lookahead_ms:g} ms"] if config.lookahead_ms is not None else []
     notes += [f"video {name}" for name in config.damage.video]

@@ -13,7 +13,8 @@ from avste.rates import MIMI_SAMPLE_RATE, SAMPLE_RATE
 
 def save_examples(systems: Systems, folder: Path) -> list[dict[str, Any]]:
     """The first clips, clean and under each source at the SNR nearest to 0 dB."""
-    enhancer = systems.enhancer
+    if (enhancer := systems.enhancer) is None:
+        return []
     nearest = sorted(systems.groups, key=lambda condition: -abs(condition.snr_db or 0))
     chosen = {condition.source: condition for condition in nearest}.values()
     examples: list[dict[str, Any]] = []

@@ -7,54 +7,78 @@ from typing import NamedTuple
 import numpy as np
 import torch
 from accelerate import Accelerator
+from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
 from avste.codec.cache import Cache
+from avste.codec.mimi import load_mimi
+from avste.data.config import MAX_CLIP_S
 from avste.data.examples import Examples
 from avste.data.loading import LoadRequest, default_workers
 from avste.data.manifest import Clip
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.data.sampling import batches_by_length
+from avste.data.scenes import Corpus, Scenes, scene_clips
 from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
+from avste.evaluation.enhancers import EnhancedFolder, run_model
 from avste.live.enhancer import Enhancer
-from avste.rates import count_tokens
+from avste.media.audio import Audio
+from avste.media.resample import resample
+from avste.model.config import ModelConfig
+from avste.model.inputs import MimiOutput
+from avste.rates import FPS, MIMI_SAMPLE_RATE, SAMPLE_RATE, count_frames, count_tokens
 from avste.training.batch import Batch
 from avste.training.loader import EnhancerLoader
 
-MAX_CLIP_S = 120  # clips run whole and in batches, with an attention mask of their length squared
-
 
 class Outcome(NamedTuple):
-    """One clip in one condition. Codes are `[8, tokens]`, on the CPU."""
+    """One clip in one condition. Codes are `[8, tokens]` on the CPU, and audio is at 16 kHz."""
 
     clip: Clip
     condition: Condition
     clean: Tensor  # Mimi's, of the clean audio
     mimi: Tensor  # Mimi's, of the mixture
     model: Tensor
+    speech: Audio  # the clean audio
+    mixture: Audio
+    cleaned: Audio | None  # what Mimi encoded for `model`, if not the mixture
+    paused: NDArray[np.bool_]  # [frames]; True between a scene's utterances
 
 
 class Systems:
-    def __init__(self, config: EvalConfig, enhancer: Enhancer, accelerator: Accelerator) -> None:
+    def __init__(
+        self, config: EvalConfig, enhancer: Enhancer | None, accelerator: Accelerator
+    ) -> None:
+        """Without an `enhancer`, the files of `config.enhanced` stand for the model."""
         self.config, self.enhancer, self.accelerator = config, enhancer, accelerator
-        self.network, self.mimi = enhancer.network, enhancer.mimi
-        reader, model = Reader(config.data.memory_mb), self.network.config
+        self.mimi = load_mimi(accelerator.device)
+        self.folder = EnhancedFolder(config.enhanced, self.mimi) if config.enhanced else None
+        reader, model = Reader(config.data.memory_mb), enhancer and enhancer.network.config
         self.clips = _spread(reader.manifest(config.data.manifest(config.split)), config.clips)
+        scenes = None
+        if config.scenes:
+            if any(clip.condition for clip in self.clips):
+                raise InputError("scenes are made of clean clips, and the manifest lists mixtures")
+            scenes = Scenes(config.scenes, [Corpus(self.clips)], reader, config.noise.seed)
+            self.clips = scene_clips(config.scenes, config.scenes.count, MAX_CLIP_S * FPS, "test")
         self.mixer = Mixer(config.noise, config.split, reader)
         self.groups = self._group()
+        with_video = bool(model and model.modalities != "audio")
         self.examples = Examples(
-            self.clips, self.mixer, config.damage, with_video=model.modalities != "audio"
+            self.clips, self.mixer, config.damage, config.draws, with_video, scenes=scenes
         )
         self.loader = EnhancerLoader(
             clips=self.clips,
             batch_frames=config.batch_frames,
             examples=self.examples,
             cache=Cache.of(self.mimi),
-            noisy_fields=model.mimi_fields,
+            noisy_fields=model.mimi_fields if model else ModelConfig().mimi_fields,
+            mimi_share=1.0 if model and model.mask else None,
         )
+        self.decoded: dict[bytes, Audio] = {}
         self.skipped: dict[str, str] = {}
         for clip in (clip for clip in self.clips if clip.seconds > MAX_CLIP_S):
             self.skip(clip, f"is longer than {MAX_CLIP_S // 60} minutes; cut it")
@@ -71,8 +95,9 @@ class Systems:
         for condition, indices in self.groups.items():
             self.groups[condition] = [i for i in indices if self.clips[i].id not in self.skipped]
         requests = [
-            LoadRequest([indices[position] for position in batch], condition=condition)
+            LoadRequest([indices[position] for position in batch], draw, condition)
             for condition, indices in self.groups.items()
+            for draw in range(config.draws if condition.snr_db is not None else 1)
             for batch in batches_by_length(
                 [self.clips[i].frames for i in indices], config.batch_frames
             )
@@ -88,15 +113,45 @@ class Systems:
                 yield self._run(batch, clips, loaded.request.condition or Condition())
 
     @torch.no_grad()
-    def _run(self, batch: Batch, clips: dict[str, Clip], condition: Condition) -> list[Outcome]:
-        inputs, clean = batch.prepare(self.mimi, self.network.config.logits)
-        outputs, acoustic = self.network(inputs), self.config.restore_acoustic
-        restored = self.network.head.codes(outputs, self.mimi.codebooks, acoustic)
-        codes = torch.stack([clean.codes, inputs.mimi.codes, restored], dim=1).mT.cpu()
-        return [
-            Outcome(clips[id], condition, *row[..., : count_tokens(samples)])
-            for id, samples, row in zip(batch.ids, batch.samples, codes, strict=True)
-        ]
+    def decode(self, codes: Tensor) -> Audio:
+        """Codes `[8, tokens]` as audio at 16 kHz. A batch's metrics share one decoding."""
+        if (key := codes.numpy().tobytes()) not in self.decoded:
+            audio = self.mimi.decode(codes[None].to(self.mimi.device))[0].cpu().numpy()
+            self.decoded[key] = resample(audio, MIMI_SAMPLE_RATE, SAMPLE_RATE)
+        return self.decoded[key]
+
+    @torch.no_grad()
+    def _run(self, batch: Batch, by_id: dict[str, Clip], condition: Condition) -> list[Outcome]:
+        self.decoded.clear()
+        clips, enhancer = [by_id[id] for id in batch.ids], self.enhancer
+        logits = enhancer.network.config.logits if enhancer else "distance"
+        inputs, clean = batch.prepare(self.mimi, logits)
+        noisy = inputs.mimi
+        if not isinstance(noisy, MimiOutput):  # a model with a mask never encodes the mixture
+            noisy = batch.encode_noisy(self.mimi, logits)
+        if enhancer:
+            results = run_model(enhancer, inputs, noisy.codes)
+        else:
+            assert self.folder is not None
+            results = self.folder.read(clips, batch.samples, condition)
+
+        assert batch.target is not None and batch.paused is not None
+        outcomes, clean_codes, noisy_codes = [], clean.codes.mT.cpu(), noisy.codes.mT.cpu()
+        for row, (samples, (codes, cleaned)) in enumerate(zip(batch.samples, results, strict=True)):
+            tokens = count_tokens(samples)
+            outcome = Outcome(
+                clip=clips[row],
+                condition=condition,
+                clean=clean_codes[row, :, :tokens],
+                mimi=noisy_codes[row, :, :tokens],
+                model=codes[:, :tokens],
+                speech=batch.target[row, :samples].numpy(),
+                mixture=batch.audio[row, :samples].numpy(),
+                cleaned=None if cleaned is None else cleaned[:samples],
+                paused=batch.paused[row, : count_frames(samples)].numpy(),
+            )
+            outcomes.append(outcome)
+        return outcomes
 
     def _group(self) -> dict[Condition, list[int]]:
         """The clips of each condition: all of them, unless `avste mix` has fixed their own."""

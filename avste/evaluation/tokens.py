@@ -1,14 +1,20 @@
 """Metrics that compare tokens."""
 
+from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
+from avste.data.lip_cue import frame_levels_db
 from avste.data.manifest import Clip
 from avste.evaluation.metrics import Metric, register_metric
 from avste.evaluation.systems import Outcome, Systems
-from avste.rates import FRAMES_PER_TOKEN, TOKEN_MS
+from avste.media.audio import Audio
+from avste.options.registry import NonNegative
+from avste.rates import FRAMES_PER_TOKEN, SAMPLES_PER_TOKEN, TOKEN_MS
 
 
 class TokenShare(Metric):
@@ -53,13 +59,13 @@ class AccuracyInWords(Accuracy):
 
 @register_metric("acoustic_untouched")
 class AcousticUntouched(TokenShare):
-    """Tokens whose acoustic codes are still Mimi's. It is shown for heads that can change them."""
+    """Tokens whose acoustic codes are still Mimi's. It is shown for models that can change them."""
 
     title = "Tokens whose seven acoustic codes are left as Mimi gave them (%)"
 
     def __init__(self, name: str, options: Any, systems: Systems) -> None:
         super().__init__(name, options, systems)
-        self.shown = systems.network.head.changes_acoustic_codes
+        self.shown = systems.enhancer is None or systems.enhancer.network.changes_acoustic_codes
 
     def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
         return (codes[1:] == outcome.mimi[1:]).all(dim=0)
@@ -71,6 +77,25 @@ class AcousticUntouchedInWords(AcousticUntouched):
 
     title = "Tokens inside words whose acoustic codes are left (%)"
     words_only = True
+
+
+@register_metric("kept")
+class Kept(TokenShare):
+    """Semantic tokens of speech that are still Mimi's. On clean clips, the rest is harm."""
+
+    @dataclass
+    class Options:
+        within_db: NonNegative = 20.0  # of the loudest token; quieting a room is no harm
+
+    title = "Semantic tokens of speech that are kept as Mimi gave them (%)"
+
+    def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
+        levels_db = token_levels_db(outcome.speech)
+        return (codes[0] == outcome.mimi[0])[levels_db >= levels_db.max() - self.options.within_db]
+
+
+def token_levels_db(audio: Audio) -> NDArray[np.float32]:
+    return frame_levels_db(audio, SAMPLES_PER_TOKEN)
 
 
 def in_words(clip: Clip, tokens: int) -> Tensor:

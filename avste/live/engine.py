@@ -1,9 +1,10 @@
 """Mimi and the model, run over one piece of each stream in a batch."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from torch import Tensor
 from avste.codec.mimi import Mimi
 from avste.errors import InputError
 from avste.live.intake import Piece
-from avste.model.inputs import Inputs, MimiOutput
+from avste.model.inputs import Inputs, MimiInput, MimiOutput
 from avste.model.network import Network
 from avste.rates import CODEBOOKS
 from avste.streaming import State
@@ -22,18 +23,27 @@ from avste.streaming import State
 UNBOUNDED_PAST_S = 600
 
 
-class Enhanced(NamedTuple):
+@dataclass
+class Enhanced:
+    """The result for some tokens. It unpacks as `codes, confidence, gate`."""
+
     codes: Tensor  # [8, tokens] int64
     confidence: Tensor  # [tokens]; the probability that the model gives its semantic token
     gate: Tensor  # [tokens]; the weight given to Mimi's token, or NaN without a gate
+    changed: Tensor  # [tokens] bool; False where the input passed as it was
+    audio: Tensor  # [samples] at 24 kHz; the cleaned audio of these tokens, or none without a mask
+
+    def __iter__(self) -> Iterator[Tensor]:
+        return iter((self.codes, self.confidence, self.gate))
 
     @classmethod
     def join(cls, parts: Sequence["Enhanced"], device: torch.device) -> "Enhanced":
         if len(parts) == 1:
             return parts[0]
-        nothing = torch.zeros(0, device=device)
-        none = cls(nothing.new_zeros(CODEBOOKS, 0, dtype=torch.int64), nothing, nothing)
-        return cls(*(torch.cat(tensors, dim=-1) for tensors in zip(none, *parts, strict=True)))
+        empty = torch.zeros(0, device=device)
+        none = cls(empty.new_zeros(CODEBOOKS, 0).long(), empty, empty, empty.bool(), empty)
+        columns = zip(*(vars(part).values() for part in (none, *parts)), strict=True)
+        return cls(*(torch.cat(tensors, dim=-1) for tensors in columns))
 
     def traces(self) -> dict[str, list[float] | None]:
         """Confidence and gate, rounded for JSON."""
@@ -43,11 +53,11 @@ class Enhanced(NamedTuple):
         }
 
 
-@dataclass
 class Engine:
-    network: Network
-    mimi: Mimi
-    restore_acoustic: bool
+    def __init__(self, network: Network, mimi: Mimi, restore_acoustic: bool) -> None:
+        self.network, self.mimi, self.restore_acoustic = network, mimi, restore_acoustic
+        # After a mask, the noisy audio's own acoustic codes take a second pass through Mimi.
+        self.unmasked = mimi.twin() if network.mask is not None and not restore_acoustic else None
 
     def check_length(self, seconds: float) -> None:
         limit = UNBOUNDED_PAST_S if self.network.config.past_frames is None else math.inf
@@ -64,20 +74,30 @@ class Engine:
         return [Enhanced(*row) for row in zip(*columns, strict=True)]
 
     @torch.inference_mode()
-    def _run(self, pieces: Sequence[Piece], state: State) -> tuple[Tensor, Tensor, Tensor]:
-        network, mimi, kind = self.network, self.mimi, self.network.config.logits
+    def _run(self, pieces: Sequence[Piece], state: State) -> tuple[Tensor, ...]:
+        network, mimi = self.network, self.mimi
         audio, mimi_audio, mouths = zip(*pieces, strict=True)
         frames, present = zip(*mouths, strict=True)
+        encode = partial(MimiOutput.encode, mimi, network.config.logits)
+        source, shown = (
+            MimiInput(self._stack(mimi_audio), encode),
+            torch.from_numpy(np.stack(present)),
+        )
+        outputs = network(Inputs(self._stack(audio), self._stack(frames), shown, source), state)
 
-        codes, latent, conv_latent = mimi.encode(self._stack(mimi_audio), state)
-        encoded = MimiOutput.of(codes.mT, latent, mimi.codebooks, kind, state, conv_latent)
-        mask = torch.from_numpy(np.stack(present))
-        outputs = network(Inputs(self._stack(audio), self._stack(frames), mask, encoded), state)
-
-        codes = network.head.codes(outputs, mimi.codebooks, self.restore_acoustic).mT.contiguous()
+        noisy_codes = None if self.restore_acoustic else outputs.mimi_codes
+        if self.unmasked is not None:
+            ahead = self.unmasked.encode(source.audio, state).codes.mT
+            noisy_codes = state.take((self, "noisy"), ahead, outputs.logits.shape[1])
+        codes = network.codes(outputs, mimi.codebooks, noisy_codes)
         confidence = outputs.logits.softmax(-1).amax(-1)
         gate = torch.full_like(confidence, torch.nan) if outputs.gate is None else outputs.gate
-        return codes, confidence, gate
+        if outputs.clean_input is None:
+            changed, cleaned = (codes != outputs.mimi_codes).any(-1), confidence[:, :0]
+        else:
+            changed, cleaned = ~outputs.clean_input, outputs.audio
+            confidence, gate = (x.where(changed, 1.0) for x in (confidence, gate))
+        return codes.mT.contiguous(), confidence, gate, changed, cleaned
 
     def _stack(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
         return torch.from_numpy(np.stack(arrays)).to(self.mimi.device, non_blocking=True)

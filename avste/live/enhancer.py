@@ -51,7 +51,7 @@ class Enhancer:
         mouth: Array | None = None,
         present: Array | None = None,
     ) -> Enhanced:
-        """`enhance`, with each token's confidence and the gate's value."""
+        """`enhance`, with each token's confidence, the gate's value and the cleaned audio."""
         batch = self.batch()
         batch.join(ALONE, sample_rate)
         return batch.leave(ALONE, audio, mouth, present)

@@ -15,7 +15,6 @@ from avste.rates import (
     FPS,
     FRAMES_PER_TOKEN,
     MIMI_SAMPLE_RATE,
-    MIMI_SAMPLES_PER_TOKEN,
     SAMPLE_RATE,
     SAMPLES_PER_FRAME,
 )
@@ -65,16 +64,18 @@ class Intake:
         """How many `take` can give."""
         frames = min(
             (self.audio.received - OVERHANG) // SAMPLES_PER_FRAME,
-            self.mimi_audio.received // MIMI_SAMPLES_PER_TOKEN * FRAMES_PER_TOKEN + 1,
+            (self.mimi_audio.received * SAMPLE_RATE // MIMI_SAMPLE_RATE - OVERHANG)
+            // SAMPLES_PER_FRAME,
             self.video.settled,
         )
         return max(0, (frames - self._start) // FRAMES_PER_TOKEN)
 
     def take(self, steps: int) -> Piece:
         frames = self._start + steps * FRAMES_PER_TOKEN
+        samples = frames * SAMPLES_PER_FRAME + OVERHANG
         return Piece(
-            self.audio.take_until(frames * SAMPLES_PER_FRAME + OVERHANG),
-            self.mimi_audio.take_until(frames // FRAMES_PER_TOKEN * MIMI_SAMPLES_PER_TOKEN),
+            self.audio.take_until(samples),
+            self.mimi_audio.take_until(samples * MIMI_SAMPLE_RATE // SAMPLE_RATE),
             self.video.take_until(frames),
         )
 

@@ -1,10 +1,9 @@
 """Enhancing a recording on disk, of any length, in constant memory."""
 
 import json
-import logging
 import math
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -16,14 +15,13 @@ from avste.errors import InputError
 from avste.io.atomic import replacing
 from avste.live.engine import Enhanced
 from avste.live.enhancer import Enhancer
-from avste.media.audio import audio_blocks, audio_seconds, audio_writer
+from avste.media.audio import Audio, audio_blocks, audio_seconds, audio_writer
 from avste.media.container import has_track
+from avste.media.dubbing import write_dubbed
 from avste.media.mouths import find_mouths
 from avste.media.video import Mouths
 from avste.rates import FPS, MIMI_SAMPLE_RATE, TOKEN_MS
 from avste.streaming import State
-
-log = logging.getLogger(__name__)
 
 VERSION = 1
 
@@ -44,21 +42,51 @@ class Recording:
             raise InputError(f"{self.source} is audio too; with --audio, the input is the video")
 
 
-def enhance_file(enhancer: Enhancer, recording: Recording, output: Path) -> None:
-    """Write the codes, or their audio, to `output`."""
-    seconds = audio_seconds(recording.audio or recording.source)
+@dataclass
+class Summary:
+    """What was done to a recording."""
+
+    frames: int = 0
+    frames_with_mouth: int = 0
+    tokens: int = 0
+    changed_tokens: int = 0
+
+    def __str__(self) -> str:
+        return (
+            f"{self.frames_with_mouth} of {self.frames} frames showed a mouth, "
+            f"and {self.changed_tokens} of {self.tokens} tokens were changed"
+        )
+
+
+def enhance_file(
+    enhancer: Enhancer, recording: Recording, output: Path, decode: bool = False
+) -> Summary:
+    """Write the codes, the enhanced sound, or the video with that sound, by `output`'s suffix.
+
+    The sound is the masked audio. With `decode`, or without a mask, it is that of the codes.
+    """
+    seconds, suffix = audio_seconds(recording.audio or recording.source), output.suffix.lower()
     enhancer.engine.check_length(seconds)
-    parts = _enhance(enhancer, recording, seconds)
-    if output.suffix.lower() == ".wav":
-        left, decoder = round(seconds * MIMI_SAMPLE_RATE), State()
+    if suffix == ".mp4" and not recording.has_video:
+        raise InputError(f"{recording.source} has no video, so write its sound as .wav")
+    summary = Summary()
+    parts = _counted(_enhance(enhancer, recording, seconds, summary), summary)
+    if suffix == ".wav":
         with audio_writer(output, MIMI_SAMPLE_RATE) as write:
-            for part in parts:
-                audio = enhancer.mimi.decode(part.codes[None], decoder)[0, :left].cpu().numpy()
-                left -= len(audio)
+            for audio in _sound(enhancer, parts, seconds, decode):
                 write(audio)
-        return
+    elif suffix == ".mp4":
+        sound = _sound(enhancer, parts, seconds, decode)
+        write_dubbed(recording.source, not recording.audio, sound, MIMI_SAMPLE_RATE, output)
+    else:
+        _write_codes(enhancer, parts, output)
+    return summary
+
+
+def _write_codes(enhancer: Enhancer, parts: Iterable[Enhanced], output: Path) -> None:
     with replacing(output) as partial, partial.open("wb") as file:
-        enhanced = Enhanced.join(list(parts), enhancer.device)
+        silent = [replace(part, audio=part.audio.new_zeros(0)) for part in parts]  # to save memory
+        enhanced = Enhanced.join(silent, enhancer.device)
         if output.suffix.lower() == ".npy":
             np.save(file, enhanced.codes.cpu().numpy())
         else:
@@ -66,24 +94,43 @@ def enhance_file(enhancer: Enhancer, recording: Recording, output: Path) -> None
             file.write(json.dumps(about | enhanced.traces()).encode())
 
 
-def _enhance(enhancer: Enhancer, recording: Recording, seconds: float) -> Iterator[Enhanced]:
+def _sound(
+    enhancer: Enhancer, parts: Iterable[Enhanced], seconds: float, decode: bool
+) -> Iterator[Audio]:
+    decode |= enhancer.network.mask is None or not enhancer.engine.restore_acoustic
+    left, decoder = round(seconds * MIMI_SAMPLE_RATE), State()
+    for part in parts:
+        audio = enhancer.mimi.decode(part.codes[None], decoder)[0] if decode else part.audio
+        yield audio[:left].cpu().numpy()
+        left = max(0, left - len(audio))
+
+
+def _counted(parts: Iterable[Enhanced], summary: Summary) -> Iterator[Enhanced]:
+    for part in parts:
+        summary.tokens += len(part.changed)
+        summary.changed_tokens += int(part.changed.sum())
+        yield part
+
+
+def _enhance(
+    enhancer: Enhancer, recording: Recording, seconds: float, summary: Summary
+) -> Iterator[Enhanced]:
     source, own_audio = recording.source, recording.audio is None
     crops = find_mouths(source, recording.smoothing, recording.landmark_model, own_audio)
-    stream, samples, frames, seen = None, 0, 0, 0
+    stream, samples = None, 0
     with tqdm(total=seconds, unit="s", unit_scale=True, delay=3) as progress:
         for audio, rate in audio_blocks(recording.audio or source):
             stream, samples = stream or enhancer.stream(rate, math.inf), samples + len(audio)
-            count = -(-samples * FPS // rate) - frames
+            count = -(-samples * FPS // rate) - summary.frames
             mouths = Mouths.collect(islice(crops, count) if recording.has_video else []).fit(count)
-            frames, seen = frames + count, seen + int(mouths.present.sum())
+            summary.frames += count
+            summary.frames_with_mouth += int(mouths.present.sum())
             yield stream.push_with_confidence(audio, *mouths)
             progress.update(min(len(audio) / rate, seconds - progress.n))
-    if recording.has_video and not seen:
+    if recording.has_video and not summary.frames_with_mouth:
         raise InputError(
             f"no face was found with its mouth in the picture in {source}; "
             "a ready mouth crop must be 96x96"
         )
-    if recording.has_video and seen < frames - 1:
-        log.warning("%d of %d frames showed no mouth, and count as missing.", frames - seen, frames)
     if stream:
         yield stream.flush_with_confidence()

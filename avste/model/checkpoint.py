@@ -2,6 +2,7 @@
 
 import zipfile
 from dataclasses import asdict
+from importlib import resources
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,11 @@ AUTHORS_FILES = ("avste.pt", "avste_lrs3_interference.pt")
 def save(network: Network, path: Path, notes: dict[str, Any] | None = None) -> None:
     description = {"model": asdict(network.config), "notes": notes or {}}
     write_tensors(path, ENHANCER, network.state_dict(), description)
+
+
+def general() -> Path:
+    """The shipped model for any speaker."""
+    return Path(str(resources.files("avste.checkpoints") / "general.safetensors"))
 
 
 def locate(name: str | Path) -> Path:

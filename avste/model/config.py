@@ -39,6 +39,7 @@ class ModelConfig:
 
     size: Size = field(default_factory=Size)
     video: PartConfig = field(default_factory=lambda: PartConfig(name="resnet"))
+    mask: PartConfig | None = None  # None gives Mimi the noisy audio
     fusion: PartConfig = field(default_factory=lambda: PartConfig(name="gated"))
     head: PartConfig = field(default_factory=lambda: PartConfig(name="token"))
     without: list[str] = field(default_factory=list)  # components of the head, for ablations
@@ -70,9 +71,16 @@ class ModelConfig:
             raise InputError(
                 "an unbounded look-ahead needs lookahead_scope=layer any_lookahead=false"
             )
+        if self.mask and self.mimi_input:
+            raise InputError("with a mask, Mimi runs after the encoder: set model.mimi_input=false")
         at_least(0, "model.", dropout=self.dropout, layerdrop=self.layerdrop)
         if max(self.dropout, self.layerdrop) >= 1:
             raise InputError("model.dropout and model.layerdrop must be below 1")
+
+    @property
+    def readout_future(self) -> int:
+        """The most frames of look-ahead that are spent after the encoder."""
+        return (self.lookahead_frames or 0) if self.lookahead_scope == "readout" else 0
 
     @property
     def mimi_fields(self) -> tuple[str, ...]:
@@ -84,5 +92,6 @@ class ModelConfig:
     @classmethod
     def from_dict(cls, values: dict[str, Any]) -> "ModelConfig":
         nested: dict[str, Any] = {k: PartConfig(**values[k]) for k in ("video", "fusion", "head")}
+        nested["mask"] = None if values["mask"] is None else PartConfig(**values["mask"])
         nested["size"] = Size(**values["size"])
         return cls(**values | nested)

@@ -7,7 +7,7 @@ from torch.utils.checkpoint import checkpoint
 from avste.model.config import ModelConfig
 from avste.model.filterbank import FEATURES, Filterbank
 from avste.model.inputs import Inputs
-from avste.model.video import VIDEO_FRONT_ENDS
+from avste.model.video import VIDEO_FRONT_ENDS, VideoFeatures
 from avste.nn.attention import AttentionWindow
 from avste.nn.layers import Dropout
 from avste.nn.transformer import PositionConv, TransformerLayer
@@ -56,14 +56,13 @@ class Encoder(nn.Module):
         state: State,
         lookahead_frames: int | None,
         extra: Tensor | None = None,
-    ) -> tuple[Tensor, Tensor]:
-        """The encoder's output and the video front end's, each `[batch, frames, width]`.
+    ) -> tuple[Tensor, VideoFeatures]:
+        """The encoder's output, `[batch, frames, width]`, and the video front end's.
 
         `extra`, of the same shape, is added to the joined audio and video features.
         """
-        audio, video = state.align(
-            self, self._audio_features(inputs, state), self._video_features(inputs, state)
-        )
+        seen = self._video_features(inputs, state)
+        audio, video = state.align(self, self._audio_features(inputs, state), seen.features)
         x = self.join(self.join_norm(torch.cat([audio, video], dim=-1))).float()
         if extra is not None:
             x = torch.add(*state.align((self, "extra"), x, extra))
@@ -84,7 +83,7 @@ class Encoder(nn.Module):
                 x = checkpoint(_whole_clip, layer, x, window, frames, use_reentrant=False)
             else:
                 x = layer(x, window, frames, state)
-        return self.norm(x), video
+        return self.norm(x), seen._replace(features=video)
 
     def _audio_features(self, inputs: Inputs, state: State) -> Tensor:
         """`[batch, frames, width]`. Zeros mark an absent modality, as in AV-HuBERT."""
@@ -95,16 +94,14 @@ class Encoder(nn.Module):
             features if inputs.keep_audio is None else features * inputs.keep_audio[:, None, None]
         )
 
-    def _video_features(self, inputs: Inputs, state: State) -> Tensor:
-        """`[batch, frames, width]`, of the middle of each crop; zeros for missing frames."""
-        present = inputs.present
+    def _video_features(self, inputs: Inputs, state: State) -> VideoFeatures:
+        """Of the middle of each crop."""
+        present, simulated_cue = inputs.present, inputs.simulated_cue
         if self.config.modalities == "audio":
-            present = torch.zeros_like(present)
+            present, simulated_cue = torch.zeros_like(present), None
         margin = (inputs.mouth.shape[-1] - VIEW_PIXELS) // 2
         mouth = inputs.mouth[..., margin : margin + VIEW_PIXELS, margin : margin + VIEW_PIXELS]
-        shown = present.to(mouth.device, non_blocking=True)[..., None]
-        features = self.video(mouth * shown[..., None], present, state).float()
-        return features * state.take((self, "present"), shown, features.shape[1])
+        return self.video.read(mouth, present, simulated_cue, state)
 
 
 def without_padding(x: Tensor, frames: Tensor | None) -> Tensor:

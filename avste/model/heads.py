@@ -39,7 +39,11 @@ class Head(nn.Module):
         """
         raise NotImplementedError
 
-    def codes(self, outputs: Outputs, codebooks: Tensor, restore_acoustic: bool) -> Tensor:
+    def guess_without_mimi(self, features: Tensor) -> Tensor | None:
+        """Logits `[batch, tokens, 2048]` for the batches that train without Mimi, if it has any."""
+        return None
+
+    def codes(self, outputs: Outputs, codebooks: Tensor) -> Tensor:
         """`[batch, tokens, 8]`. By default, the likeliest semantic token and Mimi's other seven."""
         semantic = outputs.logits.argmax(-1, keepdim=True)
         return torch.cat([semantic, outputs.mimi_codes[..., 1:]], dim=-1)

@@ -27,6 +27,7 @@ def model_from_v1(model: dict[str, Any]) -> dict[str, Any]:
         options = {name: fusion[name] for name in ("heads", "embed_width", "temperature")}
     return {name: value for name, value in model.items() if name not in REMOVED} | {
         "video": {"name": "resnet", "options": {}},
+        "mask": None,
         "fusion": {"name": fusion["name"], "options": options},
         "head": {"name": "restoring" if restoring else "token", "options": {}},
         "without": [name for name in model["without"] if name in ("keep_gate", "face_check")],

@@ -21,8 +21,8 @@ class Readout(nn.Conv2d, Packable):
 
     def __init__(self, config: ModelConfig) -> None:
         self.looks_ahead = config.lookahead_scope == "readout"
-        future = config.lookahead_frames or 0 if self.looks_ahead else 0
-        super().__init__(config.size.width, config.size.width, (1, FRAMES_PER_TOKEN + future))
+        taps = FRAMES_PER_TOKEN + config.readout_future
+        super().__init__(config.size.width, config.size.width, (1, taps))
         self.delay = 0 if self.looks_ahead else config.readout_delay_frames
 
     def future_frames(self, lookahead_frames: int | None) -> int:

@@ -1,13 +1,18 @@
 """The video front end: from mouth crops to a feature vector for each frame."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor, nn
 
 from avste.model.config import ModelConfig
 from avste.options.registry import Registry
 from avste.streaming import State
+
+
+class VideoFeatures(NamedTuple):
+    features: Tensor  # [batch, frames, width]; zeros where video is missing, as in AV-HuBERT
+    cue_logits: Tensor | None = None  # [batch, frames, 2], of the lip cue; NaN where missing
 
 
 class VideoFrontEnd(nn.Module):
@@ -26,10 +31,18 @@ class VideoFrontEnd(nn.Module):
     def forward(self, mouth: Tensor, present: Tensor, state: State) -> Tensor:
         """uint8 `[batch, frames, 88, 88]` to `[batch, frames, width]`.
 
-        Frames that are not `present` `[batch, frames]` arrive black, and the encoder zeroes their
-        features. `present` is on the CPU, so that choosing frames never waits for a GPU.
+        Frames that are not `present` `[batch, frames]` arrive black, and their features are zeroed
+        afterwards. `present` is on the CPU, so that choosing frames never waits for a GPU.
         """
         raise NotImplementedError
+
+    def read(
+        self, mouth: Tensor, present: Tensor, simulated_cue: Tensor | None, state: State
+    ) -> VideoFeatures:
+        """What the encoder calls. A front end with a lip cue overrides this, not `forward`."""
+        shown = present.to(mouth.device, non_blocking=True)[..., None]
+        features = self(mouth * shown[..., None], present, state).float()
+        return VideoFeatures(features * state.take((self, "shown"), shown, features.shape[1]))
 
 
 VIDEO_FRONT_ENDS = Registry[VideoFrontEnd]("video front end")

@@ -25,6 +25,7 @@ from avste.report import dialogue, duplex, figures, tables
 from avste.report.formats import Difference, Table, escape_markdown
 
 MEDIA_TYPES = {".wav": "audio/wav", ".mp4": "video/mp4"}
+SAME_MIXTURES = {"scenes": None, "audio": "intact", "draws": 1}  # options, with their defaults
 HEADINGS = {
     "tokens": "Token accuracy",
     "wer": "Word error rate",
@@ -107,6 +108,7 @@ def _mixtures(results: Results) -> str:
     ]
     settings = [about["kind"], config["noise"]["seed"], config["protocol"]]
     settings += [about.get("whisper"), about.get("normaliser")]
+    settings += [config.get(key, unset) for key, unset in SAME_MIXTURES.items()]
     return json.dumps([settings, about["digests"]["clips"], used, results.conditions, results.ids])
 
 
@@ -149,6 +151,10 @@ def _method(results: Results) -> str:
             manifests = config["noise"]["sources"][source]
             notes.append(f"{source}: {manifests[config['split']] or manifests['train']}.")
     notes[1:] = sorted(notes[1:])
+    changed = {k: config[k] for k, unset in SAME_MIXTURES.items() if config.get(k, unset) != unset}
+    if scenes := changed.pop("scenes", None):
+        notes.append(f"Each clip is a scene, with pauses of up to {scenes['max_pause_s']:g} s.")
+    notes += [f"{key}: {json.dumps(value)}." for key, value in changed.items()]
     authors = config["protocol"] == "authors"
     if about["kind"] == "dialogue":
         notes.append(dialogue.method(results))

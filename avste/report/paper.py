@@ -3,6 +3,7 @@
 import csv
 import functools
 from importlib.resources import files
+from typing import Any
 
 from avste.evaluation.results import MIMI, Results
 
@@ -10,17 +11,21 @@ from avste.evaluation.results import MIMI, Results
 def published(results: Results, system: str, metric: str, source: str) -> dict[str, str] | None:
     """The paper's row for the same variant, if it has one, by `clean`, SNR and `mean`."""
     model = results.about["model"]
+    if system != MIMI and not _as_in_paper(model):
+        return None
     variant = (MIMI, "") if system == MIMI else (model["fusion"]["name"], model["modalities"])
-    as_in_paper = (
-        (model["video"]["name"], model["head"]["name"], model["mimi_input"])
-        == ("resnet", "token", False)
+    corpus = "Seamless" if "seamless" in results.manifest.lower() else "LRS3"
+    return _rows().get((metric, corpus, *variant, source))
+
+
+def _as_in_paper(model: dict[str, Any] | None) -> bool:
+    return (
+        model is not None
+        and (model["video"]["name"], model["head"]["name"]) == ("resnet", "token")
+        and not (model["mask"] or model["mimi_input"])
         and (model["lookahead_frames"], model["lookahead_scope"]) == (4, "layer")
         and model["logits"] != "distance"
     )
-    if system != MIMI and not as_in_paper:
-        return None
-    corpus = "Seamless" if "seamless" in results.manifest.lower() else "LRS3"
-    return _rows().get((metric, corpus, *variant, source))
 
 
 @functools.cache

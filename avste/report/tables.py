@@ -77,7 +77,8 @@ def summary_table(group: Sequence[Results], metric: str) -> Table:
     )
     for system in systems(group):
         lookahead_ms = 0 if system.key == MIMI else system.results.about["lookahead_ms"]
-        lookahead = "unbounded" if lookahead_ms is None else f"{lookahead_ms:g} ms"
+        unstated = "unbounded" if system.results.about["model"] else "unknown"
+        lookahead = unstated if lookahead_ms is None else f"{lookahead_ms:g} ms"
         cells = [system.estimate(metric, conditions) for conditions in columns.values()]
         table.rows.append([system.name, lookahead, *cells])
     return table

@@ -1,6 +1,6 @@
 """Options of a training run. configs/trainer/ holds their values."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from avste.data.config import DataConfig, NoiseConfig, VarietyConfig
@@ -16,8 +16,10 @@ class TrainerConfig:
     batch_frames: int = 4000  # per update, over all processes
     max_clip_frames: int = 500  # longer clips are left out
 
+    optimizer: str = "adamw"
     learning_rate: float = 1e-4
     warmup_steps: int = 4000
+    decay: str = "exponential"
     decay_steps: int | None = 35_000  # None: the rest of the run
     start_fraction: float = 0.01  # of the peak rate
     final_fraction: float = 0.05
@@ -25,6 +27,8 @@ class TrainerConfig:
     beta2: float = 0.98
     epsilon: float = 1e-8
     weight_decay: float = 0.0
+    muon_momentum: float = 0.95
+    muon_sides: list[int] = field(default_factory=lambda: [16, 2047])
     clip_norm: float = 5.0
     precision: str = "auto"
 
@@ -46,10 +50,14 @@ class TrainerConfig:
         for name in (*counts.split(), "decay_steps", "micro_batch_frames"):
             at_least(1, "trainer.", **{name: getattr(self, name)})
         for name, value in vars(self).items():
-            if not isinstance(value, str):
+            if not isinstance(value, str | list):
                 at_least(0, "trainer.", **{name: value})
         if max(self.beta1, self.beta2) >= 1:
             raise InputError("trainer.beta1 and trainer.beta2 must be below 1")
+        if len(self.muon_sides) != 2:
+            raise InputError("trainer.muon_sides takes the least and the most, such as [16,2047]")
+        one_of("trainer.decay", self.decay, ["exponential", "linear"])
+        one_of("trainer.optimizer", self.optimizer, ["adamw", "muon"])
         one_of("trainer.precision", self.precision, ["auto", "fp32", "bf16", "fp16"])
 
 
@@ -57,8 +65,16 @@ class TrainerConfig:
 class EnhancerTrainerConfig(TrainerConfig):
     # With `model.any_lookahead`, the batches that use the longest. The shorter ones share the rest.
     full_lookahead_share: float = 0.5
+    # With a mask, the clips that go through Mimi and train the head. The rest are much quicker.
+    mimi_share: float = 1.0
+    head_rate_factor: float = 1.0  # on the learning rate
     freeze_encoder: bool = False
     compile: bool | None = None  # None: on a GPU. It may differ when a run resumes
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if max(self.mimi_share, self.full_lookahead_share) > 1:
+            raise InputError("trainer.mimi_share and .full_lookahead_share are fractions")
 
 
 @dataclass(kw_only=True)
@@ -116,4 +132,8 @@ class TrainConfig(RunConfig):
     init: str | None = None  # a checkpoint to start from
 
     def manifests(self) -> list[str | None]:
-        return [*super().manifests(), self.variety.speech, *self.noise.training_manifests()]
+        return [
+            *super().manifests(),
+            *self.variety.manifests(),
+            *self.noise.training_manifests(),
+        ]

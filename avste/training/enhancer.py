@@ -39,6 +39,8 @@ def enhancer_run(config: TrainConfig) -> Run[TrainConfig]:
         model=resolve_model(config.model),
         loss=resolve_loss(config.loss),
         variety=resolve_variety(config.variety),
+        # Without a mask, Mimi comes first, and so encodes every clip.
+        trainer=config.trainer if config.model.mask else replace(config.trainer, mimi_share=1.0),
     )
     terms = [LOSS_TERMS[name] for name in config.loss.terms]
     parts = [*model_parts(config.model), *terms, *variety_parts(config.variety)]
@@ -49,7 +51,7 @@ def _build(
     config: TrainConfig, accelerator: Accelerator, resumes: bool
 ) -> tuple[TrainingData, Trainer]:
     mimi, loss = load_mimi(accelerator.device), Loss(config.loss, config.model)
-    data = enhancer_data(config, Cache.of(mimi), accelerator, loss.clean_fields)
+    data = enhancer_data(config, Cache.of(mimi), accelerator, loss)
     network = Network(config.model)
     if config.init and not resumes:
         new = [name for name in initialise(network, config.init) if name.startswith("encoder.")]
@@ -59,20 +61,18 @@ def _build(
 
 
 def enhancer_data(
-    config: TrainConfig,
-    cache: Cache,
-    accelerator: Accelerator,
-    clean_fields: tuple[str, ...] = ("codes",),
+    config: TrainConfig, cache: Cache, accelerator: Accelerator, loss: Loss | None = None
 ) -> TrainingData:
-    """`clean_fields` are those of Mimi's `Encoded` that the loss reads."""
+    """Without a `loss`, batches hold only the codes of the clean audio."""
     reader, with_video = Reader(config.data.memory_mb), config.model.modalities != "audio"
-    plan = Plan(config, reader, config.variety, config.noise.seed)
+    plan, masks = Plan(config, reader, config.variety, config.noise.seed), bool(config.model.mask)
     other_voices = {clip.id for clip in plan.train[plan.corpus_clips :]}
 
     def loader(
         split: str, clips: list[Clip], variety: VarietyConfig, fixed_mixtures: int | None
     ) -> EnhancerLoader:
-        if with_video and not any(clip.video for clip in clips):
+        scenes = plan.scenes.get(split)
+        if with_video and not any(clip.video for clip in (scenes.clips if scenes else clips)):
             manifest = config.data.manifest(split)
             raise InputError(f"no clip of {manifest} has a video; set model.modalities=audio")
         mixer = Mixer(config.noise, split, reader)
@@ -81,13 +81,21 @@ def enhancer_data(
         return EnhancerLoader(
             clips=clips,
             batch_frames=config.trainer.forward_frames,
-            examples=Examples(clips, mixer, variety, fixed_mixtures, with_video, other_voices),
+            # Mimi never hears the mixtures of a model with a mask, so new noise costs nothing.
+            examples=Examples(
+                clips, mixer, variety, fixed_mixtures, with_video, other_voices, scenes, masks
+            ),
             cache=cache,
-            noisy_fields=config.model.mimi_fields,
+            noisy_fields=() if masks else config.model.mimi_fields,
+            mimi_share=1.0 if masks else None,
         )
 
     train = loader("train", plan.train, config.variety, config.data.fixed_mixtures)
-    train.clean_fields = clean_fields
+    if masks:
+        train.mimi_share = config.trainer.mimi_share
+    if loss:
+        train.clean_fields = loss.clean_fields
+        train.clean_fields_without_mimi = loss.clean_fields_without_mimi
     variety = for_validation(resolve_variety(config.variety))
     valid = loader("valid", plan.valid, variety, config.trainer.valid_mixtures)
     return TrainingData(plan, train, valid, accelerator)

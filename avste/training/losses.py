@@ -12,8 +12,10 @@ from torch import Tensor, nn
 from avste.codec.quantizer import ACOUSTIC_RMS, acoustic_latent, distances
 from avste.errors import InputError
 from avste.model.config import ModelConfig
-from avste.model.inputs import Outputs
+from avste.model.correcting import CorrectingOutputs
+from avste.model.inputs import EncoderOutputs, Outputs
 from avste.model.restoring import RestoringOutputs
+from avste.model.spectrum import spectrum
 from avste.options.registry import NonNegative, Positive, Registry, Share
 from avste.rates import CODEBOOKS, VOCABULARY
 from avste.training.config import LossConfig
@@ -21,13 +23,21 @@ from avste.training.config import LossConfig
 
 @dataclass
 class Targets:
-    """What Mimi made of the clean audio."""
+    """The clean audio, and what Mimi made of it."""
 
-    codes: Tensor  # [batch, tokens, 8]; zeros where padded
+    codes: Tensor  # [batch, tokens, 8]; zeros where padded. Without tokens if no term `needs_codes`
     mask: Tensor  # [batch, tokens] bool; False where padded
     other_voice: Tensor  # [batch] bool; a voice whose acoustic codes must be left alone
     codebooks: Tensor  # [8, 2048, 256]
     latent: Tensor | None = None  # [batch, tokens, 256]; only if a term `needs_latent`
+    audio: Tensor | None = None  # [batch, samples] at 16 kHz
+    cue: Tensor | None = None  # [batch, frames, 2]; the true lip cue
+
+    @cached_property
+    def spectrum(self) -> Tensor:
+        """`[batch, steps, 280]` complex, like a mask's input."""
+        assert self.audio is not None
+        return spectrum(self.audio)
 
     @cached_property
     def distances(self) -> Tensor:
@@ -46,8 +56,12 @@ class LossTerm(nn.Module):
     class Options:
         weight: NonNegative = 1.0
 
-    reads: type[Outputs] = Outputs  # the class of outputs that it needs from the head
+    # The class of outputs that it needs. With `EncoderOutputs` it also trains on the clips that
+    # `trainer.mimi_share` keeps from Mimi.
+    reads: type[EncoderOutputs] = Outputs
+    needs_codes = True
     needs_latent = False
+    trains_through_mimi = False  # whether gradients must pass through Mimi, to the mask
 
     def __init__(self, options: Any, model: ModelConfig) -> None:
         super().__init__()
@@ -79,21 +93,32 @@ class Loss(nn.Module):
         self.names = list(config.terms)
         terms = [LOSS_TERMS[name](options, model) for name, options in config.terms.items()]
         self.terms = nn.ModuleList(terms)
-        needs_latent = any(term.needs_latent for term in terms)
-        self.clean_fields = ("codes", "latent") if needs_latent else ("codes",)
+        self.clean_fields = _clean_fields(terms) or ("codes",)  # accuracy is always logged
+        self.clean_fields_without_mimi = _clean_fields(
+            [t for t in terms if t.reads is EncoderOutputs]
+        )
+        self.trains_through_mimi = any(term.trains_through_mimi for term in terms)
         weights = torch.tensor([float(term.options.weight) for term in terms])
         self.register_buffer("weights", weights, persistent=False)
 
-    def forward(self, outputs: Outputs, targets: Targets) -> tuple[Tensor, Tensor]:
-        """Sums over tokens: each clip's loss `[batch]`, and each unweighted term `[terms]`."""
+    def forward(self, outputs: EncoderOutputs, targets: Targets) -> tuple[Tensor, Tensor]:
+        """Each clip's loss `[batch]`, summed over its tokens, and `[2, terms]` for the log.
+
+        That is each term's unweighted sum, and the number of tokens on which it was taken.
+        """
+        taken = [isinstance(outputs, Outputs) or t.reads is EncoderOutputs for t in self.terms]
+        skipped = torch.zeros_like(targets.mask, dtype=torch.float32)
         values = torch.stack(
-            [self._term(index, outputs, targets) for index in range(len(self.names))]
+            [self._term(n, outputs, targets) if take else skipped for n, take in enumerate(taken)]
         )
         clip_weights = torch.where(targets.other_voice, self.config.other_voice_weight, 1.0)
         by_clip = torch.where(targets.mask, values, 0).sum(-1) * clip_weights  # [terms, batch]
-        return (self.weights[:, None] * by_clip).sum(0), by_clip.detach().sum(1)
+        tokens = targets.mask.sum()
+        counts = torch.stack([tokens * take for take in taken])
+        logged = torch.stack([by_clip.detach().sum(1), counts.float()])
+        return (self.weights[:, None] * by_clip).sum(0), logged
 
-    def _term(self, index: int, outputs: Outputs, targets: Targets) -> Tensor:
+    def _term(self, index: int, outputs: EncoderOutputs, targets: Targets) -> Tensor:
         name, term = self.names[index], self.terms[index]
         if not isinstance(outputs, reads := LOSS_TERMS[name].reads):
             raise InputError(
@@ -106,6 +131,13 @@ class Loss(nn.Module):
                 f"the loss term {name} must be [batch, tokens], not {list(value.shape)}"
             )
         return value.float()
+
+
+def _clean_fields(terms: list[LossTerm]) -> tuple[str, ...]:
+    """The fields of Mimi's `Encoded` that these terms need of the clean audio."""
+    if any(term.needs_latent for term in terms):
+        return ("codes", "latent")
+    return ("codes",) if any(term.needs_codes for term in terms) else ()
 
 
 @register_loss("token")
@@ -146,21 +178,23 @@ class TokenLoss(LossTerm):
 
 @register_loss("guess")
 class GuessLoss(TokenLoss):
-    """The same for the restoring head's guess, before its keep gate."""
+    """The same for the correcting head's guess, before its keep gate."""
 
-    reads = RestoringOutputs
+    reads = CorrectingOutputs
 
-    def log_probabilities(self, outputs: RestoringOutputs) -> Tensor:
+    def log_probabilities(self, outputs: CorrectingOutputs) -> Tensor:
         return outputs.guess.float()
 
 
 @register_loss("first_guess")
 class FirstGuessLoss(TokenLoss):
-    """The same for the restoring head's first guess, which reads the encoder alone."""
+    """The same for the correcting head's first guess, which reads the encoder alone."""
 
-    reads = RestoringOutputs
+    reads = EncoderOutputs
 
-    def log_probabilities(self, outputs: RestoringOutputs) -> Tensor:
+    def log_probabilities(self, outputs: EncoderOutputs) -> Tensor:
+        if outputs.first_guess is None:
+            raise InputError("the loss term first_guess needs a head that makes one")
         return outputs.first_guess.float().log_softmax(-1)
 
 
@@ -172,9 +206,9 @@ class KeepGateLoss(LossTerm):
     class Options(LossTerm.Options):
         harm_weight: NonNegative = 8.0  # of an error on clean input
 
-    reads = RestoringOutputs
+    reads = CorrectingOutputs
 
-    def forward(self, outputs: RestoringOutputs, targets: Targets) -> Tensor:
+    def forward(self, outputs: CorrectingOutputs, targets: Targets) -> Tensor:
         same = outputs.mimi_codes == targets.codes  # [batch, tokens, 8]
         return _gate_loss(outputs.keep_logit, same[..., 0], same.all(-1), self.options.harm_weight)
 

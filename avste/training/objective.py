@@ -8,14 +8,21 @@ import torch.nn.functional as F
 from accelerate import Accelerator
 from torch import Tensor, nn
 
+from avste.codec.cache import Request
 from avste.codec.mimi import Mimi
 from avste.io.weights import Weights
 from avste.model import checkpoint
-from avste.model.inputs import Inputs
+from avste.model.inputs import Inputs, MimiInput, Outputs
 from avste.model.migrations import weights_from_v1
 from avste.model.network import Network
-from avste.rates import LATENT_WIDTH
-from avste.training import tuning
+from avste.rates import (
+    FRAMES_PER_TOKEN,
+    LIP_CUES,
+    MIMI_SAMPLES_PER_TOKEN,
+    SAMPLES_PER_TOKEN,
+    VIEW_PIXELS,
+)
+from avste.training import mask_losses, tuning  # noqa: F401  (the first registers its terms)
 from avste.training.batch import Batch
 from avste.training.config import EnhancerTrainerConfig
 from avste.training.losses import Loss, Targets
@@ -35,6 +42,8 @@ class NetworkWithLoss(nn.Module):
         outputs = self.network(inputs, lookahead_frames=lookahead_frames)
         with torch.autocast(inputs.audio.device.type, enabled=False):
             losses, terms = self.loss(outputs, targets)
+        if not isinstance(outputs, Outputs):
+            return BatchLoss(losses, losses.new_zeros(()), terms, graded=False)
         return BatchLoss(losses, _correct(outputs.logits, targets), terms)
 
 
@@ -49,13 +58,16 @@ class EnhancerTrainer(Trainer):
         config: EnhancerTrainerConfig,
         accelerator: Accelerator,
     ) -> None:
-        self.network, self.mimi = network, mimi
+        self.network, self.mimi, self.loss = network, mimi, loss
         module = NetworkWithLoss(network, loss).to(accelerator.device)
         with torch.no_grad():  # a loss that does not fit the head fails before anything is written
             self.idle_loss(module.eval())
         network.encoder.requires_grad_(not config.freeze_encoder)
         tuning.apply(network, config, accelerator.device)
         super().__init__(module, config, accelerator, loss.names)
+
+    def rate_factor(self, name: str) -> float:
+        return self.config.head_rate_factor if name.startswith("network.head.") else 1.0
 
     def start_training(self) -> None:
         super().start_training()
@@ -64,6 +76,8 @@ class EnhancerTrainer(Trainer):
     def batch_loss(self, module: nn.Module, batch: Batch) -> BatchLoss:
         """Validation counts the semantic token's cross-entropy alone, which every model has."""
         inputs, targets = batch.prepare(self.mimi, self.network.config.logits, self.dtype)
+        if isinstance(inputs.mimi, MimiInput) and not self.loss.trains_through_mimi:
+            inputs.mimi = inputs.mimi._replace(encode=torch.no_grad()(inputs.mimi.encode))
         with self.autocast():
             if module.training:
                 return module(inputs, targets, self._draw_lookahead())
@@ -72,10 +86,22 @@ class EnhancerTrainer(Trainer):
         return BatchLoss((losses * targets.mask).sum(1), _correct(logits, targets))
 
     def idle_loss(self, module: nn.Module) -> Tensor:
-        inputs = Inputs.silence(self.mimi.codebooks)
-        mask = torch.ones_like(inputs.mimi.codes[..., 0], dtype=torch.bool)
-        latent = inputs.audio.new_zeros(1, 1, LATENT_WIDTH)
-        targets = Targets(inputs.mimi.codes, mask, ~mask[0], self.mimi.codebooks, latent)
+        """The loss of one token of silence, without video."""
+        audio, silence = torch.zeros(1, SAMPLES_PER_TOKEN), torch.zeros(1, MIMI_SAMPLES_PER_TOKEN)
+        batch = Batch(
+            ids=[""],
+            samples=[SAMPLES_PER_TOKEN],
+            audio=audio,
+            mouth=torch.zeros(1, FRAMES_PER_TOKEN, VIEW_PIXELS, VIEW_PIXELS, dtype=torch.uint8),
+            present=torch.zeros(1, FRAMES_PER_TOKEN, dtype=torch.bool),
+            flags=torch.tensor([[False], [True], [True]]),
+            noisy=[],
+            clean=[Request(self.loss.clean_fields, audio=silence[0].numpy())],
+            target=audio,
+            mimi_audio=silence,
+            cue=torch.zeros(1, FRAMES_PER_TOKEN, LIP_CUES),
+        )
+        inputs, targets = batch.prepare(self.mimi, self.network.config.logits)
         return module(inputs, targets).losses.sum()
 
     def save(self, path: Path, notes: dict[str, Any]) -> None:

@@ -1,14 +1,16 @@
 """Which clips a run uses, and in which steps."""
 
 import logging
+import math
 import statistics
 from collections.abc import Iterator
 from dataclasses import replace
 
-from avste.data.config import VarietyConfig
+from avste.data.config import ScenesConfig, VarietyConfig
 from avste.data.manifest import Clip
-from avste.data.reader import Reader
+from avste.data.reader import WHOLE_READ_S, Reader
 from avste.data.sampling import Sampler
+from avste.data.scenes import Corpus, Scenes, by_speaker, scene_clips
 from avste.errors import InputError
 from avste.runtime.seeds import generator
 from avste.training.config import RunConfig
@@ -17,10 +19,11 @@ log = logging.getLogger(__name__)
 
 
 class Plan:
-    """The corpus, and beside it a share of the recordings that `variety.speech` lists.
+    """Scenes, or else the corpus's clips with a share of the recordings of `variety.speech`.
 
-    Those are cut to the corpus's median length, so that they share its batches.
-    Each epoch takes its share of the pieces in turn, and some are kept for validation.
+    An epoch of scenes is as long as the corpora together. Without scenes, the recordings are cut to
+    the corpus's median length, so that they share its batches. Each epoch takes its share of those
+    pieces in turn, and some are kept for validation.
     """
 
     def __init__(
@@ -32,9 +35,15 @@ class Plan:
     ) -> None:
         self.config, self.reader, options = config, reader, config.trainer
         self.train, self.valid = self._corpus("train"), self._corpus("valid")
+        self.scenes: dict[str, Scenes] = {}  # by split
+        if variety and variety.scenes:
+            if any(clip.condition for clip in (*self.train, *self.valid)):
+                log.info("Training on the mixtures as they are, and not on scenes.")
+            else:
+                self._use_scenes(variety, variety.scenes, seed)
         self.corpus_clips, frames = len(self.train), [clip.frames for clip in self.train]
         self.speech_slots = 0
-        if variety and (share := variety.speech_share):
+        if variety and not self.scenes and (share := variety.speech_share):
             typical = statistics.median_low(clip.seconds for clip in self.train)
             pieces, held_out = self._speech(variety, typical, seed)
             self.speech_slots = max(1, round(len(self.train) * share / (1 - share)))
@@ -69,6 +78,35 @@ class Plan:
             log.warning("Leaving out %d clips of %s: %s", len(listed) - len(clips), manifest, why)
         return clips
 
+    def _use_scenes(self, variety: VarietyConfig, config: ScenesConfig, seed: int) -> None:
+        share = 1 - sum(corpus.share for corpus in variety.other_corpora)
+        train, valid = [Corpus(self.train, share)], [Corpus(self.valid, share)]
+        for corpus in variety.other_corpora:
+            clips = self._pieces(corpus.train)
+            if corpus.valid:
+                held_out = self._pieces(corpus.valid)
+            else:
+                clips, held_out = _hold_out(clips, variety.speech_valid_share, seed)
+            train.append(Corpus(clips, corpus.share))
+            valid += [Corpus(held_out, corpus.share)] if held_out else []
+        self.scenes = {
+            split: Scenes(config, corpora, self.reader, seed)
+            for split, corpora in (("train", train), ("valid", valid))
+        }
+        limit = min(self.config.trainer.max_clip_frames, self.config.trainer.batch_frames)
+        seconds = {split: sum(c.seconds for c in s.clips) for split, s in self.scenes.items()}
+        counts = {k: math.ceil(v / statistics.mean(config.seconds)) for k, v in seconds.items()}
+        self.train = scene_clips(config, counts["train"], limit, "train")
+        self.valid = scene_clips(config, min(config.count, counts["valid"]), limit, "valid")
+
+    def _pieces(self, manifest: str) -> list[Clip]:
+        """Its clips. Long recordings are cut up, since a scene reads each utterance whole."""
+        return [
+            piece
+            for clip in self.reader.manifest(manifest)
+            for piece in (_cut(clip, WHOLE_READ_S) if clip.seconds > WHOLE_READ_S else [clip])
+        ]
+
     def _speech(
         self, variety: VarietyConfig, seconds: float, seed: int
     ) -> tuple[list[Clip], list[Clip]]:
@@ -82,6 +120,17 @@ class Plan:
             return [pieces[index] for index in random.permutation(len(pieces))]
 
         return shuffled_pieces(order[held:]), shuffled_pieces(order[:held])
+
+
+def _hold_out(clips: list[Clip], share: float, seed: int) -> tuple[list[Clip], list[Clip]]:
+    """The clips of most speakers, and those of a `share` of them."""
+    speakers = by_speaker(clips)
+    order = generator("speakers", seed).permutation(len(speakers))
+    held = int(len(speakers) * share)
+    kept, held_out = (
+        [c for n in part for c in speakers[n]] for part in (order[held:], order[:held])
+    )
+    return kept, held_out
 
 
 def _cut(clip: Clip, seconds: float) -> list[Clip]:

@@ -16,6 +16,7 @@ from avste.errors import InputError
 from avste.io.weights import Weights
 from avste.runtime.hardware import DTYPES, fastest_precision
 from avste.training.config import TrainerConfig
+from avste.training.optimizers import build_optimizers
 
 
 class Diverged(InputError):
@@ -33,7 +34,9 @@ class Averages(NamedTuple):
 class BatchLoss(NamedTuple):
     losses: Tensor  # [batch]; each clip's, summed over its tokens
     correct: Tensor  # how many tokens were right
-    terms: Tensor | None = None  # [terms]; the sums of the trainer's `term_names`
+    # [2, terms]: the sum of each of the trainer's `term_names`, and the tokens that it was taken on
+    terms: Tensor | None = None
+    graded: bool = True  # False where no token was predicted
 
 
 class Update(NamedTuple):
@@ -59,17 +62,7 @@ class Trainer(ABC):
         self.module = module.to(self.device)
         learning = {name: p for name, p in module.named_parameters() if p.requires_grad}
         self.parameters = list(learning.values())
-        factors = {name: self.rate_factor(name) for name in learning}
-        self.optimizer = torch.optim.AdamW(
-            [
-                {"params": [p for n, p in learning.items() if factors[n] == f], "factor": f}
-                for f in dict.fromkeys(factors.values())
-            ],
-            betas=(config.beta1, config.beta2),
-            eps=config.epsilon,
-            weight_decay=config.weight_decay,
-            fused=True,
-        )
+        self.optimizers = build_optimizers(learning, config, self.rate_factor)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
         self.parallel = accelerator.prepare_model(module)
 
@@ -108,43 +101,46 @@ class Trainer(ABC):
         waits for the device once, to see that the loss is finite before the weights change.
         """
         self.start_training()
-        self.optimizer.zero_grad()
+        self.module.zero_grad()
         counts = torch.tensor([sum(batch.tokens for batch in batches), *flags], dtype=torch.float32)
         counts = self._sum(counts.to(self.device, non_blocking=True))
         weight = self.accelerator.num_processes / counts[0].clamp(min=1)  # DDP averages
 
-        # The sums of the loss, of the right tokens, and of each term.
-        totals, clip_losses = torch.zeros(2 + len(self.term_names), device=self.device), []
+        # The sums of the loss, of the right tokens and of each term, above their counts of tokens.
+        totals, clip_losses = torch.zeros(2, 2 + len(self.term_names), device=self.device), []
         for batch in batches:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
-                losses, correct, terms = self.batch_loss(self.parallel, batch)
+                losses, correct, terms, graded = self.batch_loss(self.parallel, batch)
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
-            totals[:2] += torch.stack([clip_losses[-1].sum(), correct])
+            totals[0, :2] += torch.stack([clip_losses[-1].sum(), correct])
+            totals[1, : 1 + graded] += batch.tokens
             if terms is not None:
-                totals[2:] += terms
+                totals[:, 2:] += terms
         if not batches and self.accelerator.num_processes > 1:
             # The others are waiting for this process's gradient, although it has no clip.
             (0 * self.idle_loss(self.parallel)).backward()
 
         gradients = [p.grad for p in self.parameters if p.grad is not None]
-        if gradients:
-            self.scaler.unscale_(self.optimizer)
+        for optimizer in self.optimizers.values() if gradients else ():
+            self.scaler.unscale_(optimizer)
         norm = torch.nn.utils.get_total_norm(gradients).to(self.device)
-        report = torch.cat([self._sum(totals) / counts[0].clamp(min=1), norm[None], counts[1:]])
-        values = report.tolist()
-        loss, accuracy, *term_means = values[: len(totals)]
-        gradient_norm, *raised = values[len(totals) :]
+        sums, tokens = self._sum(totals)
+        tokens[0].clamp_(min=1)  # the others are NaN, and not logged, where they have no token
+        values = torch.cat([sums / tokens, norm[None], counts[1:]]).tolist()
+        loss, accuracy, *term_means = values[: len(sums)]
+        gradient_norm, *raised = values[len(sums) :]
         # In fp16 an overflowing gradient is routine: the scaler skips that update, and backs off.
         if not math.isfinite(loss + (0 if self.scaler.is_enabled() else gradient_norm)):
             raise Diverged(_blame(batches, clip_losses))
         if gradients:
             if gradient_norm > self.config.clip_norm:
                 torch.nn.utils.clip_grads_with_norm_(self.parameters, self.config.clip_norm, norm)
-            for group in self.optimizer.param_groups:
-                group["lr"] = learning_rate * group["factor"]
-            self.scaler.step(self.optimizer)
+            for optimizer in self.optimizers.values():
+                for group in optimizer.param_groups:
+                    group["lr"] = learning_rate * group["factor"]
+                self.scaler.step(optimizer)
             self.scaler.update()
         averages = Averages(loss, accuracy, dict(zip(self.term_names, term_means, strict=True)))
         return Update(averages, gradient_norm, [bool(count) for count in raised])
@@ -156,7 +152,7 @@ class Trainer(ABC):
         broadcast(list(self.module.buffers()))
         totals = torch.zeros(3, dtype=torch.float64, device=self.device)
         for batch in batches:
-            losses, correct, _ = self.batch_loss(self.module, batch)
+            losses, correct, *_ = self.batch_loss(self.module, batch)
             totals += torch.stack([losses.sum(), correct, correct.new_tensor(batch.tokens)])
         total_loss, correct_tokens, tokens = self._sum(totals).tolist()
         if not tokens:
@@ -168,17 +164,18 @@ class Trainer(ABC):
 
     def load_state_dict(self, state: dict[str, Any]) -> None:
         # The kernel that Adam uses is this run's choice, not the saved one's.
-        state["optimizer"]["param_groups"] = self.optimizer.state_dict()["param_groups"]
+        adam = self.optimizers["optimizer"]
+        state["optimizer"]["param_groups"] = adam.state_dict()["param_groups"]
         for name, part in self._parts().items():
             if state[name]:
                 part.load_state_dict(state[name])
         # Fused Adam pairs values by address, so moments must be laid out as their weights are.
-        for parameter, moments in self.optimizer.state.items():
+        for parameter, moments in adam.state.items():
             for name in ("exp_avg", "exp_avg_sq"):
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
 
     def _parts(self) -> dict[str, Any]:
-        return {"network": self.module, "optimizer": self.optimizer, "scaler": self.scaler}
+        return {"network": self.module, "scaler": self.scaler, **self.optimizers}
 
     def _sum(self, values: Tensor) -> Tensor:
         return self.accelerator.reduce(values, "sum")

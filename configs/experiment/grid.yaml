@@ -1,10 +1,11 @@
 # @package _global_
 # The run behind checkpoints/grid.safetensors.
 defaults:
+  - override /model: restoring
   - override /size: small
   - override /trainer: small
   - override /data: grid
-  - override /variety: avste
+  - override /variety: restoring
 
 model:
   layerdrop: 0.0

@@ -1,12 +1,13 @@
-# The default: it keeps Mimi's codes where the input is clean, and restores all eight codebooks.
-# paper.yaml explains the options that both models have.
+# The default: a mask cleans the audio, Mimi encodes it, and the head corrects the semantic token.
+# paper.yaml explains the options that all models have.
 size: ${size}
 video: {name: resnet, options: {}}
+mask: {name: crn, options: {}}
 fusion: ${fusion}
-head: {name: restoring, options: {}}
-without: []  # components of the head to leave out: keep_gate, face_check
+head: {name: correcting, options: {}}
+without: []  # components of the head to leave out: keep_gate, mimi_latents
 logits: distance
-mimi_input: true
+mimi_input: false
 modalities: both
 lookahead_frames: 3  # 147 ms, with the filterbank's window and the resampler
 lookahead_scope: readout

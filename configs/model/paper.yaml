@@ -8,6 +8,7 @@ defaults:
 
 size: ${size}
 video: {name: resnet, options: {}}
+mask: null  # Mimi encodes the noisy audio
 fusion: ${fusion}
 head: {name: token, options: {}}
 logits: cosine  # how they are derived from Mimi's latent: cosine, distance or release

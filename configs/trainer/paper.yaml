@@ -4,8 +4,10 @@ steps: null  # in place of epochs
 batch_frames: 4000  # per update, over all processes
 max_clip_frames: 500
 
+optimizer: adamw  # muon takes the weight matrices, and leaves the rest to AdamW
 learning_rate: 1e-4
 warmup_steps: 4000
+decay: exponential  # or linear
 decay_steps: 35000  # null is the rest of the run
 start_fraction: 0.01
 final_fraction: 0.05
@@ -13,8 +15,12 @@ beta1: 0.9
 beta2: 0.98
 epsilon: 1e-8
 weight_decay: 0.0
+muon_momentum: 0.95
+muon_sides: [16, 2047]  # of the matrices that it takes; the layers over Mimi's tokens are larger
 clip_norm: 5.0
 full_lookahead_share: 0.5  # with model.any_lookahead, the batches that use the longest
+mimi_share: 1.0  # with a mask, the clips that go through Mimi and train the head
+head_rate_factor: 1.0  # on the learning rate
 freeze_encoder: false
 precision: auto  # bf16 where the hardware has it; or fp32, bf16, fp16
 

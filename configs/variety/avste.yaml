@@ -1,22 +1,35 @@
-# Data augmentation, which teaches a model to do no harm. Shares are of the clips.
+# Scenes and data augmentation for the default model. Shares are of the scenes.
+defaults:
+  - /scenes: training  # `variety.scenes=null` trains on the clips as they are
+  - _self_
+
 speech: ${data.root}/speech/train.jsonl  # audio alone, for voices that the corpus lacks
 speech_share: 0.2
-speech_valid_share: 0.05  # of its recordings, which are kept for validation
-fresh_share: 0.6  # with data.fixed_mixtures: the filterbanks get new noise of the same kind
+speech_valid_share: 0.05  # of its speakers, which are kept for validation
 
 # Registered augmentations, drawn independently and applied in this order. Each has its share, or
 # its options, such as `blurred: {share: 0.1, sigma_pixels: [1, 3]}`. `avste parts` lists them.
-audio:  # these repeat with data.fixed_mixtures
-  speed: 0.0
-  quiet: 0.15
-  mild_noise: 0.1
-  noise_burst: 0.1
+audio:  # these change the target, and repeat with data.fixed_mixtures
+  mute: 0.05
+  room: {share: 0.0, manifest: "${data.root}/rooms/train.jsonl"}  # impulse responses
+  microphone: 0.5
+  hum: 0.4
+  faint_noise: {share: 0.0, manifest: "${data.root}/noise/train.jsonl"}
+  level: 0.7
+noise:
+  second_noise: {share: 0.0, manifest: "${data.root}/noise/train.jsonl"}
+  mild_noise: {share: 0.1, max_db: 6}
+  noise_burst: 0.15
+  clipping: 0.05
 video:
-  other: 0.03
+  simulated_cue: 0.0  # for the `lips` front end, in clips without video
+  other: 0.02
+  pose: 0.8
+  light: 0.8
   lost: 0.03
   frozen: 0.02
   covered: 0.02
-  blurred: 0.01
-  shifted: 0.02
-  missing: 0.25
+  blurred: 0.02
+  shifted: {share: 0.85, max_frames: 3}
+  missing: 0.15
   crop_flip: 1.0

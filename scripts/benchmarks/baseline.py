@@ -62,8 +62,9 @@ class BaselineTrainer(EnhancerTrainer):
         accelerator: Accelerator,
     ) -> None:
         super().__init__(network, loss, mimi, replace(config, compile=False), accelerator)
-        unfused = [g | {"fused": False, "foreach": False} for g in self.optimizer.param_groups]
-        self.optimizer = torch.optim.AdamW(unfused)
+        groups = self.optimizers["optimizer"].param_groups
+        unfused = [group | {"fused": False, "foreach": False} for group in groups]
+        self.optimizers["optimizer"] = torch.optim.AdamW(unfused)
 
     @contextmanager
     def autocast(self) -> Iterator[Any]:

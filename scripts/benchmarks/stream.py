@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from avste.cli.settings import settings
 from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
-from avste.model.inputs import Inputs, MimiOutput
+from avste.model.inputs import Inputs, MimiInput, MimiOutput
 from avste.model.network import Network
 from avste.rates import (
     CODEBOOKS,
     FRAMES_PER_TOKEN,
     LATENT_WIDTH,
     MIMI_SAMPLE_RATE,
+    MIMI_SAMPLES_PER_TOKEN,
     MOUTH_PIXELS,
     SAMPLE_RATE,
     SAMPLES_PER_TOKEN,
@@ -102,22 +104,28 @@ def _baseline(overrides: list[str], device: torch.device, steps: int) -> dict[st
     network, mimi = _network(overrides, device), reference(device)
     codebooks = torch.randn(CODEBOOKS, 2048, LATENT_WIDTH, device=device)
 
+    def encode(caches: dict[str, Any], audio: Tensor, state: State) -> MimiOutput:
+        codes = torch.zeros(1, CODEBOOKS, 0, dtype=torch.int64, device=device)
+        size = MIMI_SAMPLES_PER_TOKEN
+        if (audio := state.windows(mimi, audio, size, size)).shape[1]:
+            encoded = mimi.encode(
+                audio[:, None], num_quantizers=CODEBOOKS, use_streaming=True, **caches
+            )
+            caches.update(encoder_cache=encoded.encoder_cache, padding_cache=encoded.padding_cache)
+            codes = encoded.audio_codes
+        # transformers returns no latent.
+        latent = torch.randn(1, codes.shape[-1], LATENT_WIDTH, device=device)
+        return MimiOutput.of(codes.mT, latent, codebooks, network.config.logits, state)
+
     def push(tokens: int, state: State, caches: dict[str, Any]) -> None:
         audio, mouth = _piece(tokens)
-        for_mimi = torch.from_numpy(resample(audio, SAMPLE_RATE, MIMI_SAMPLE_RATE)).to(device)
-        encoded = mimi.encode(
-            for_mimi[None, None], num_quantizers=CODEBOOKS, use_streaming=True, **caches
+        sound, for_mimi, picture = (
+            torch.from_numpy(x)[None].to(device)
+            for x in (audio, resample(audio, SAMPLE_RATE, MIMI_SAMPLE_RATE), mouth)
         )
-        caches.update(encoder_cache=encoded.encoder_cache, padding_cache=encoded.padding_cache)
-        latent = torch.randn(1, tokens, LATENT_WIDTH, device=device)  # transformers returns none
-        noisy = MimiOutput.of(
-            encoded.audio_codes.mT, latent, codebooks, network.config.logits, state
-        )
-        sound, picture = (torch.from_numpy(x)[None].to(device) for x in (audio, mouth))
-        outputs = network(
-            Inputs(sound, picture, torch.ones(1, len(mouth), dtype=torch.bool), noisy), state
-        )
-        network.head.codes(outputs, codebooks, restore_acoustic=True)
+        source = MimiInput(for_mimi, partial(encode, caches))
+        present = torch.ones(1, len(mouth), dtype=torch.bool)
+        network.codes(network(Inputs(sound, picture, present, source), state), codebooks)
 
     state, caches = State(), dict[str, Any]()
     push(FULL_PAST_STEPS, state, caches)

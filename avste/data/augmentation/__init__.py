@@ -1,6 +1,13 @@
 """Data augmentation. configs/variety/ chooses among the registered kinds."""
 
-from avste.data.augmentation import audio, features, video  # noqa: F401  (they register theirs)
+from avste.data.augmentation import (  # noqa: F401  (they register theirs)
+    audio,
+    camera,
+    features,
+    noise,
+    recording,
+    video,
+)
 from avste.data.augmentation.base import (
     AUGMENTATIONS,
     Augmentation,

@@ -18,6 +18,7 @@ class Missing(Augmentation):
     def apply(self, example: Example, random: np.random.Generator) -> None:
         frames, present = example.mouths
         example.mouths = Mouths(frames, np.zeros_like(present))
+        example.simulated_cue = np.full_like(example.simulated_cue, np.nan)
 
 
 class OverSpan(Augmentation):
@@ -28,6 +29,8 @@ class OverSpan(Augmentation):
         min_fraction: Share = 0.3  # of the clip's length
 
     def apply(self, example: Example, random: np.random.Generator) -> None:
+        if not example.mouths.present.any():
+            return
         count = len(example.mouths.frames)
         length = max(1, round(count * random.uniform(self.options.min_fraction, 1)))
         start = int(random.integers(count - length + 1))
@@ -87,6 +90,8 @@ class Blurred(Augmentation):
         sigma_pixels: tuple[Positive, Positive] = (2, 8)
 
     def apply(self, example: Example, random: np.random.Generator) -> None:
+        if not example.mouths.present.any():
+            return
         sigma, (frames, present) = random.uniform(*self.options.sigma_pixels), example.mouths
         blurred = np.stack([cv2.GaussianBlur(frame, (0, 0), sigma) for frame in frames])
         example.mouths = Mouths(blurred, present)
@@ -98,14 +103,15 @@ class Shifted(Augmentation):
 
     @dataclass
     class Options(Augmentation.Options):
+        min_frames: Count = 1
         max_frames: Count = 5
+        late_share: Share = 0.5
 
     def apply(self, example: Example, random: np.random.Generator) -> None:
-        count = len(example.mouths.frames)
-        shift = random.choice([-1, 1]) * random.integers(1, self.options.max_frames, endpoint=True)
-        source = np.arange(count) - shift
-        frames, present = example.mouths.take(source.clip(0, count - 1))
-        example.mouths = Mouths(frames, present & (source >= 0) & (source < count))
+        options, sign = self.options, 1 if random.random() < self.options.late_share else -1
+        limits = sorted((options.min_frames, options.max_frames))
+        delay = sign * random.integers(limits[0], limits[1], endpoint=True)
+        example.take_frames(np.arange(len(example.cue)) - delay)
 
 
 @register_augmentation("other")
@@ -113,10 +119,14 @@ class OtherClip(Augmentation):
     """The video of another clip; none if a hundred draws find no other."""
 
     def apply(self, example: Example, random: np.random.Generator) -> None:
+        if not example.mouths.present.any():
+            return
         drawn = (self.clips[index] for index in random.integers(len(self.clips), size=100))
         other = next((c for c in drawn if c.video not in (None, example.clip.video)), None)
         mouths = self.reader.mouths(other, len(example.speech)) if other else Mouths.collect([])
-        example.mouths = mouths.fit(len(example.mouths.frames))
+        count = len(example.mouths.frames)
+        shown = min(count, other.frames) if other else count  # looped, if the example is longer
+        example.mouths = mouths.fit(count).take(np.arange(count) % shown)
 
 
 @register_augmentation("crop_flip")

@@ -1,0 +1,1 @@
+"""The shipped weights. The wheel holds the general model."""

@@ -1,0 +1,50 @@
+# @package _global_
+# The general model's mask and lip cue, which train without Mimi. scripts/general.sh runs it.
+defaults:
+  - override /size: small
+  - override /trainer: small
+  - override /data: grid_speakers
+  - override /noise: general
+
+output: runs/general_stage1
+size: {layers: 1, width: 128, ffn_width: 384}
+model:
+  video: {name: lips}
+  head: {name: token}  # it takes no part yet
+  dropout: 0.0
+  layerdrop: 0.0
+loss:
+  terms:
+    first_guess: {weight: 0.0}
+    guess: {weight: 0.0}
+    keep_gate: {weight: 0.0}
+    lip_cue: 1.0
+variety:
+  speech_share: 0.1
+  scenes:
+    count: 8
+    corpora:
+      grid: {share: 0.06, train: "${data.root}/grid/train.jsonl", valid: "${data.root}/grid/valid.jsonl"}
+      librispeech: {share: 0.58, train: "${data.root}/librispeech/all.jsonl"}
+      speechocean: {share: 0.14, train: "${data.root}/speechocean/all.jsonl"}
+  audio:
+    room: {share: 0.3}
+    faint_noise: {share: 0.15}
+  noise:
+    second_noise: {share: 0.1}
+  video:
+    simulated_cue: 1.0
+  features:
+    audio_dropout: 0.0
+trainer:
+  steps: 12000
+  batch_frames: 1200
+  optimizer: muon
+  learning_rate: 2.5e-3
+  weight_decay: 0.02
+  decay: linear
+  final_fraction: 0.02
+  mimi_share: 0.0
+  full_lookahead_share: 0.8
+  valid_every_steps: 12000
+  valid_mixtures: 1
