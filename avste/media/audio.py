@@ -190,13 +190,24 @@ def _convert(
 ) -> Iterator[tuple[int, Audio]]:
     """Float blocks `[samples, channels]` at `rate`, each with the index of its first sample."""
     for (start_s, *_), run in itertools.groupby(_runs(frames, origin_s, end_s), lambda x: x[0]):
-        converter = av.AudioResampler("flt", rate=rate, frame_size=BLOCK_SAMPLES, threads=1)
-        start = round(start_s * rate)
-        for frame in itertools.chain((frame for _, frame in run), [None]):
+        converter, start = av.AudioResampler("flt", rate=rate, threads=1), round(start_s * rate)
+        for frame in itertools.chain(_joined(frame for _, frame in run), [None]):
             for block in converter.resample(frame):
                 samples: Any = block.to_ndarray().reshape(block.samples, -1)
                 yield start, samples
                 start += block.samples
+
+
+def _joined(frames: Iterable[Any]) -> Iterator[Any]:
+    """Frames of one format as a few long ones, since converting costs much for each frame."""
+    queue = av.AudioFifo()
+    for frame in frames:
+        frame.pts = None  # the queue would refuse stamps that were rounded
+        queue.write(frame)
+        if queue.samples >= BLOCK_SAMPLES:
+            yield queue.read()
+    if queue.samples:
+        yield queue.read()
 
 
 def _runs(

@@ -60,10 +60,11 @@ def _packets(container: InputContainer, source: Media) -> Iterator[Any]:
     max_gap_s = MAX_BROADCAST_GAP_S if format_name(container) in BROADCAST else float("inf")
     shifts_s = [0.0]  # of each part of the file
     part = {track.index: 0 for track in (*container.streams.audio, *container.streams.video)}
+    ticks_s = {track.index: float(track.time_base or 0) for track in container.streams}
     last_s: dict[int, float] = {}
     reached_s = None
     for packet in container.demux():
-        index, tick_s = packet.stream_index, float(packet.time_base or 0)
+        tick_s = ticks_s.get(index := packet.stream_index, 0)
         if index in part and packet.dts is not None and tick_s:
             stamp_s = packet.dts * tick_s
             time_s = stamp_s + shifts_s[part[index]]
