@@ -87,8 +87,9 @@ def test_wer_takes_a_language_and_skips_the_clips_that_it_cannot_score(capsys):
     german = json.loads(settings.read_text()) | {"espeak": {"voice": "de"}}
     Path("voice.onnx.json").write_text(json.dumps(german))
     soundfile.write("german.wav", speak(said, str(Path.cwd() / "voice.onnx")), 24000)
+    blank = {"audio": "clips.wav", "text": " "}
     long = {"id": "long", "audio": "clips.wav", "seconds": 31, "text": "a"}
-    manifest("clips", {"audio": "german.wav", "text": said}, {"audio": "clips.wav"}, long)
+    manifest("clips", {"audio": "german.wav", "text": said}, blank, long)
     avste(*WER, "language=German")
     results = Results.read(Path("results/a"))
     # Its accent costs words, but as English it would get none of them right.

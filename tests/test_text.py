@@ -1,6 +1,8 @@
 """Tables and transcripts are read whole, or the row or the clip at fault is named."""
 
 import csv
+import io
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +13,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from saving import sweep
 
+from avste.data.layouts import audioset
 from avste.data.manifest import read_manifest
 from avste.errors import InputError
 from avste.io.text import read_columns
@@ -61,6 +64,55 @@ def test_a_transcript_that_is_not_utf8_costs_only_its_clip(encoding, name, line,
     avste("prepare", "audio", "in", "out", "--workers=1")
     assert [(clip.id, clip.text) for clip in read_manifest("out/all.jsonl")] == [("good/a", "cafe")]
     assert "transcript is not UTF-8: 1" in capsys.readouterr().out
+
+
+def prepare_with_list(content):
+    """The text that `prepare audio` finds for each of two clips."""
+    Path("in").mkdir()
+    for name in "ab":
+        soundfile.write(f"in/{name}.wav", sweep(0.1), 16000)
+    Path("in/transcripts.tsv").write_text(content)
+    avste("prepare", "audio", "in", "out", "--workers=1")
+    return {clip.id: clip.text for clip in read_manifest("out/all.jsonl")}
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "a\twell, how\nb.wav\tthank you\n",
+        "a well, how\nb thank you\n",
+        'name,text\na,"well, how"\nb,"thank\nyou"\n',
+        "a;well, how\nb;thank you\n",
+        '"a"\t"well, how"\n"b"\t"thank you"\n',
+    ],
+)
+def test_a_list_of_transcripts_gives_the_same_texts_however_it_was_saved(content):
+    assert prepare_with_list(content) == {"a": "well, how", "b": "thank you"}
+
+
+def test_a_listed_text_that_fell_into_two_cells_costs_its_clip(capsys):
+    assert prepare_with_list("a,well, how\nb,thank you\n") == {"b": "thank you"}
+    assert "transcripts.tsv, line 1" in capsys.readouterr().out
+
+
+def test_a_list_that_names_no_clip_is_pointed_out(capsys):
+    assert prepare_with_list("hello\ta\nthere\tb\n") == {"a": None, "b": None}
+    assert "No line of" in capsys.readouterr().err
+
+
+def test_audiosets_list_after_a_spreadsheet_has_saved_it():
+    Path("list.csv").write_text('# YTID\nabc, 0.000, 10.000," ""/m/03fwl","/m/09x0r"""\n')
+    assert list(audioset._read_list(Path("list.csv"))) == [("abc", ["/m/03fwl", "/m/09x0r"])]
+
+
+def test_a_name_that_the_terminal_cannot_show_does_not_fail_the_command(monkeypatch):
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(shown := io.BytesIO(), "ascii"))
+    Path("in").mkdir()
+    soundfile.write("in/a.wav", sweep(0.1), 16000)
+    Path("in/café.wav").touch()
+    avste("prepare", "audio", "in", "out", "--workers=1")
+    sys.stdout.flush()
+    assert rb"caf\xe9.wav" in shown.getvalue()
 
 
 def test_a_bad_table_of_turns_costs_only_its_recording(capsys):

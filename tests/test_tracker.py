@@ -94,3 +94,10 @@ def test_a_mouth_outside_the_picture_is_missing():
     checkpoint = ROOT / "checkpoints/grid.safetensors"
     said = refusal("enhance", path, "--checkpoint", checkpoint, "--output", "a.json")
     assert "mouth in the picture" in said
+
+
+def test_a_dim_face_gives_the_same_crop_in_less_light():
+    dim, plain = crop([FACE // 2] * 2), crop([FACE] * 2)
+    assert dim.present.all()
+    assert_same_mouth(dim.frames)
+    assert dim.frames.mean() == pytest.approx(plain.frames.mean() / 2, abs=2)

@@ -1,6 +1,7 @@
 """The `avste` command. A command's module is imported once it is chosen, so help is instant."""
 
 import importlib
+import io
 import logging
 import os
 import sys
@@ -14,6 +15,10 @@ from avste.errors import InputError, Stopped
 
 
 def main(argv: Sequence[str] | None = None) -> None:
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # a clip's name may not fit the terminal's encoding
+        sys.stdout.reconfigure(errors="backslashreplace")
     parser = build_parser()
     arguments, rest = parser.parse_known_args(argv)
     if rest and arguments.module != "jobs":

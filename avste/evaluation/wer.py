@@ -39,7 +39,7 @@ class WordErrorRate(Metric):
         for clip in systems.clips:
             if clip.seconds > WINDOW_S:
                 systems.skip(clip, f"is longer than Whisper's window of {WINDOW_S} s; cut it")
-            elif clip.text is None and not self.authors:
+            elif not (self.authors or (clip.text or "").strip()):
                 systems.skip(clip, "has no text; add it, or use protocol=authors")
         recogniser = config.whisper or DEFAULT_WHISPER[config.protocol]
         self.whisper = Whisper(

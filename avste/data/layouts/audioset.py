@@ -72,7 +72,7 @@ def _read_list(path: Path) -> Iterator[tuple[str, list[str]]]:
     for number, row in rows:
         if row[0].startswith("#") or row[0].upper() == "YTID":
             continue
-        labels = [label.strip() for label in ",".join(row[3:]).split(",")]
+        labels = [label.strip(' "') for label in ",".join(row[3:]).split(",")]
         if not all(re.fullmatch(r"/[mtg]/\w+", label) for label in labels):
             raise InputError(f"{path}, line {number}: expected id, start, end and labels")
         yield row[0], labels
