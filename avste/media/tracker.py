@@ -19,6 +19,7 @@ MAX_LIKENESS_AT_CUT = 0.6  # of one place in two frames in a row
 FLAT_DEVIATION, MAX_FLAT_CHANGE = 2, 10  # in grey levels, for places that show nothing
 SPEAKER_MARGIN = 0.05  # by which a face must be more like the speaker than like any bystander
 WAIT_FRAMES = 50  # without a cut, a face is waited for this long before a new one is taken
+SURE_SCORE = 0.7  # of a detection; faces that are upside down score far less
 TURN_MARGIN = 0.3  # by which a turned picture's detection score must beat the current one's
 
 
@@ -75,8 +76,14 @@ class FaceTracker:
         # Small faces take a slow search, which only the first frame gets.
         for side in SEARCH_SIDES[: 1 if self.lost_frames else 2]:
             scale = _scale_to(side, image)
-            scores = [max(detect(_turn(image, n), scale)[1], default=-1.0) for n in range(4)]
-            if max(scores) > max(0, scores[self.quarter_turns]) + TURN_MARGIN:
+            current = _best_score(image, self.quarter_turns, scale)
+            if current >= SURE_SCORE:
+                return
+            scores = [
+                current if n == self.quarter_turns else _best_score(image, n, scale)
+                for n in range(4)
+            ]
+            if max(scores) > max(0, current) + TURN_MARGIN:
                 self.quarter_turns, self.box = int(np.argmax(scores)), None
             if scores[self.quarter_turns] >= 0:
                 return
@@ -197,6 +204,10 @@ class FaceTracker:
 
 def _turn(image: Image, quarter_turns: int) -> Image:
     return np.ascontiguousarray(np.rot90(image, quarter_turns))  # dlib misreads other layouts
+
+
+def _best_score(image: Image, quarter_turns: int, scale: float) -> float:
+    return max(detect(_turn(image, quarter_turns), scale)[1], default=-1.0)
 
 
 def _scale_to(side: int, image: Image) -> float:
