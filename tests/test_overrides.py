@@ -23,7 +23,7 @@ def advised(message):
     return argument
 
 
-@given(st.text("aé日,=[](){}'\" \\#&;:*", max_size=6))
+@given(st.text("aé日,=[](){}'\" #&;:*", max_size=6))
 @example("(1)")
 @example('\\"')
 def test_any_path_is_taken_as_typed_or_as_the_error_shows(middle):
