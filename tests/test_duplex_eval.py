@@ -89,7 +89,9 @@ def test_a_short_reply_cannot_win_a_barge_in_and_noise_can_cause_a_stop(
         UserEncoder(mimi),
         read_manifest(dialogues / "test.jsonl")[0].turns[1].audio,
     )
-    model = Scripted(user_encoder.hear(read_audio(reply)).T, user_encoder.silence(25)[:, -1], steps)
+    model = Scripted(
+        user_encoder.live_codes(read_audio(reply)).T, user_encoder.silence(25)[:, -1], steps
+    )
     heard = user_encoder.silence(100)
     heard[0, 27] = 7
     session = Session(model, mimi, [heard, user_encoder.silence(90)], seed=0)

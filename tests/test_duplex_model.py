@@ -15,7 +15,7 @@ from avste.data.loading import LoadRequest
 from avste.data.manifest import Turn, read_manifest
 from avste.dialogue.interface import converse
 from avste.duplex import checkpoint
-from avste.duplex.agent import Agent, Floor
+from avste.duplex.agent import Agent, TurnTaking
 from avste.duplex.channels import END, PAD, START, WORD, Channels, lay_out, spell
 from avste.duplex.config import DuplexConfig, DuplexTrainConfig
 from avste.duplex.model import Memory, user_features
@@ -67,10 +67,10 @@ def test_streaming_equals_teacher_forcing(llms, mimi, family):
     speech, text, _ = map(torch.stack, zip(*converse(agent, list(heard), seed=0), strict=True))
     assert {START, END, PAD, WORD} == set(text.clamp(max=WORD).flatten().tolist())
 
-    user, last = user_features(heard.mT, mimi.codebooks), model.teach(Channels(text, speech))
+    user, last = user_features(heard.mT, mimi.codebooks), model.shifted(Channels(text, speech))
     whole = model(user, last, text >= WORD)
     speaking = ((last.text == START).cumsum(1) - (last.text == END).cumsum(1)).bool()
-    floor = Floor(model.config, 3, "cpu")
+    floor = TurnTaking(model.config, 3, "cpu")
     assert torch.equal(
         torch.cat([*map(floor.act, whole.acts.split(1, 1))], 1), text.clamp(max=WORD)
     )
@@ -91,13 +91,13 @@ def test_streaming_equals_teacher_forcing(llms, mimi, family):
     ("chances", "step"), [([0.6], 0), ([0.2] * 9, 3), ([0.2, 0.2, 0.2, 0] * 3, None)]
 )
 def test_it_starts_at_the_median_of_its_own_forecast_and_forgets_a_pause(chances, step):
-    floor = Floor(DuplexConfig(llm=""), 1, "cpu")
+    floor = TurnTaking(DuplexConfig(llm=""), 1, "cpu")
     acts = [floor.act(torch.tensor([[[1 - p, p, 0, 0]]]).log()).item() for p in chances]
     assert acts == [START if n == step else PAD for n in range(len(chances))]
 
 
 def test_patience_is_waited_out_unless_the_user_goes_on():
-    floor = Floor(DuplexConfig(llm="", patience_s=0.16), 1, "cpu")
+    floor = TurnTaking(DuplexConfig(llm="", patience_s=0.16), 1, "cpu")
     chances = [0.6, 0.1, 0, 0.6, 0.1, 0.1]
     acts = [floor.act(torch.tensor([[[1 - p, p, 0, 0]]]).log()).item() for p in chances]
     assert acts == [PAD] * 5 + [START]

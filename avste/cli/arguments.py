@@ -78,7 +78,7 @@ def build_parser() -> Parser:
     enhance.add_argument("--checkpoint", metavar="C", help="default: the general model")
     enhance.add_argument("--output", type=Path, required=True, help=".wav, .mp4, .json or .npy")
     enhance.add_argument(
-        "--decode", action="store_true", help="write the codes' sound, as Moshi hears"
+        "--decode", action="store_true", help="write the sound of the decoded codes"
     )
     enhance.add_argument("--overwrite", action="store_true", help="replace an existing output")
     enhance.add_argument("--device", default="auto")

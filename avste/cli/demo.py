@@ -65,7 +65,7 @@ def run(arguments: Namespace) -> None:
         training = settings(TrainConfig, "train", ["experiment=demo", "output=run"])
         best = _by_this_code(lambda: train(training), "run", "results")
 
-        log.info("4/5 Evaluating on sentences and noise that training never heard")
+        log.info("4/5 Evaluating on sentences and noise that were not trained on")
         options = ["data=own", TEST_SET, "checkpoint=run", "name=AV-STE", "output=results"]
         evaluation = settings(EvalConfig, "eval", options)
         results = _by_this_code(lambda: evaluate("tokens", evaluation), "results")

@@ -33,7 +33,7 @@ class Request:
     """Some fields of `Encoded` for one clip. A data worker looks them up; `fill` does the rest."""
 
     fields: tuple[str, ...]
-    stem: Path | None = None  # where the result belongs; None for audio that is heard only once
+    stem: Path | None = None  # where the result belongs; None for audio that occurs only once
     found: dict[str, NDArray[Any]] = field(default_factory=dict)
     audio: NDArray[np.float32] | None = None  # at 24 kHz, where Mimi has yet to run
     exact: bool = True  # False lets a GPU use the trainer's precision

@@ -29,7 +29,7 @@ class Turn:
     role: str
     words: list[Word]
     end_s: float
-    audio: str | None = None  # the agent's whole reply, of which the start is heard
+    audio: str | None = None  # the agent's whole reply, of which only the start may be played
     cut: bool = False  # the user broke in, and the reply stopped short
 
     @property

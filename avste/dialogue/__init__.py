@@ -1,1 +1,1 @@
-"""Dialogue models behind one interface, and what they hear."""
+"""Dialogue models behind one interface, and the codes that they get."""

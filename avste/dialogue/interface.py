@@ -29,12 +29,12 @@ class DialogueModel(Protocol):
         ...
 
 
-def converse(model: DialogueModel, heard: Sequence[Tensor], seed: int) -> list[Reply]:
+def converse(model: DialogueModel, user_codes: Sequence[Tensor], seed: int) -> list[Reply]:
     """Run one batch of dialogues, each `[8, steps]`. In a reply, steps take the batch's place."""
-    frames = pad_sequence([codes.T for codes in heard])
-    with model.converse(len(heard), seed) as step:
+    frames = pad_sequence([codes.T for codes in user_codes])
+    with model.converse(len(user_codes), seed) as step:
         parts = [torch.stack(part, dim=1) for part in zip(*map(step, frames), strict=True)]
-    return [Reply(*(part[n, : x.shape[1]] for part in parts)) for n, x in enumerate(heard)]
+    return [Reply(*(part[n, : x.shape[1]] for part in parts)) for n, x in enumerate(user_codes)]
 
 
 def check_frame(codes: Tensor, batch_size: int) -> None:

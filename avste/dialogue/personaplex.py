@@ -15,13 +15,13 @@ class PersonaPlex:
     voice: str = "NATF2.pt"
     prompt: str = "You enjoy having a good conversation."
 
-    def answer(self, heard: Path, reply: Path, seed: int) -> None:
+    def answer(self, prompt: Path, reply: Path, seed: int) -> None:
         """Through its own offline command, which loads the model anew for each recording."""
         with replacing(reply) as partial, tempfile.TemporaryDirectory() as scratch:
             options = {
                 "voice-prompt": self.voice,
                 "text-prompt": self.prompt,
-                "input-wav": heard.resolve(),
+                "input-wav": prompt.resolve(),
                 "output-wav": partial.resolve(),
                 "output-text": Path(scratch, "text.json"),
                 "seed": seed,
@@ -31,4 +31,4 @@ class PersonaPlex:
             done = subprocess.run(command, capture_output=True, text=True, check=False)
             if done.returncode or not partial.exists():
                 last_words = (done.stderr.strip() or "no output").splitlines()[-1]
-                raise InputError(f"PersonaPlex failed on {heard}: {last_words}")
+                raise InputError(f"PersonaPlex failed on {prompt}: {last_words}")

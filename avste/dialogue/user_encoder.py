@@ -1,4 +1,4 @@
-"""What a dialogue model hears: Mimi's codes, or the enhancer's after its delay."""
+"""The user's side for a dialogue model: Mimi's codes, or the enhancer's after its delay."""
 
 import math
 
@@ -25,11 +25,13 @@ class UserEncoder:
         if self.enhancer is None:
             return 0
         if math.isinf(self.enhancer.lookahead_ms):
-            raise InputError("a model with an unbounded look-ahead cannot be heard live")
+            raise InputError("a model with an unbounded look-ahead cannot run live")
         return math.ceil(self.enhancer.lookahead_ms / TOKEN_MS)
 
-    def hear(self, audio: Audio, mouths: Mouths | None = None, recurs: bool = False) -> Tensor:
-        """The codes at each step, `[8, steps]`, of 16 kHz audio. What `recurs` is cached."""
+    def live_codes(
+        self, audio: Audio, mouths: Mouths | None = None, recurs: bool = False
+    ) -> Tensor:
+        """`[8, steps]` of 16 kHz audio, as late as they would come live. What `recurs` is cached."""
         if self.enhancer is None:
             return self.encode(audio, recurs)
         codes = self.enhancer.enhance(audio, SAMPLE_RATE, *(mouths or ()))

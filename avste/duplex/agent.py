@@ -19,15 +19,13 @@ from avste.nn.packing import pack
 from avste.rates import TOKEN_S
 from avste.runtime.hardware import fastest_precision, pick_device
 
-FORGET_BELOW = 0.02  # a step this unlikely to be the moment wipes out those before it
 
-
-class Floor:
+class TurnTaking:
     """Decides when turns start and stop.
 
-    Under natural timing no single step is ever the likeliest moment, so greedy choice would stay
-    silent. It acts once the chance that the moment has come, over the latest steps, is enough.
-    Before a start it then waits out its patience, in case the user was only pausing.
+    With natural timing, no single step is more likely than not to start a turn, so greedy decoding
+    would stay silent. So the probabilities of the latest steps are accumulated, and compared with a
+    threshold. A start then waits `patience_s` more, in case the user was only pausing.
     """
 
     def __init__(self, config: DuplexConfig, batch_size: int, device: torch.device) -> None:
@@ -40,7 +38,7 @@ class Floor:
         """One step's acts `[batch, 1]`, from their logits `[batch, 1, 4]`."""
         chances, speaking = logits.softmax(-1), self.speaking
         now = torch.where(speaking, chances[..., END], chances[..., START])
-        not_yet = torch.where(now < FORGET_BELOW, 1.0, self.not_yet * (1 - now))
+        not_yet = torch.where(now < self.config.reset_probability, 1.0, self.not_yet * (1 - now))
         enough = torch.where(speaking, self.config.stop_probability, self.config.start_probability)
         self.waited = torch.where(1 - not_yet > enough, self.waited + 1, 0)
         switch = self.waited > torch.where(speaking, 0, round(self.config.patience_s / TOKEN_S))
@@ -83,7 +81,7 @@ class Agent:
     @contextmanager
     def converse(self, batch_size: int = 1, seed: int = 0) -> Iterator[Step]:
         memory, last, steps = Memory(), self.model.opening(batch_size), 0
-        floor = Floor(self.config, batch_size, self.device)
+        turn_taking = TurnTaking(self.config, batch_size, self.device)
 
         @torch.no_grad()
         def step(codes: Tensor) -> Reply:
@@ -92,7 +90,7 @@ class Agent:
             self.check_length(steps := steps + 1)
             user = user_features(codes.to(self.device)[:, None], self.codebooks)
             prediction = self.model(user, last, memory=memory)
-            speaking, text = floor.speaking, floor.act(prediction.acts)
+            speaking, text = turn_taking.speaking, turn_taking.act(prediction.acts)
             if (spoken := text == WORD).any():
                 text[spoken] += self.model.text_head(prediction.hidden[spoken]).argmax(-1)
             # Speech is a step behind the text, so it follows the turn as it stood before.

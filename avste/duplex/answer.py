@@ -30,7 +30,7 @@ def answer(
     audio, mouths = np.pad(read_audio(recording.source), (0, TAIL_S * SAMPLE_RATE)), None
     if user_encoder.enhancer and recording.has_video:
         mouths = Mouths.collect(find_mouths(recording.source)).fit(count_frames(len(audio)))
-    (reply,) = converse(agent, [user_encoder.hear(audio, mouths)], seed=0)
+    (reply,) = converse(agent, [user_encoder.live_codes(audio, mouths)], seed=0)
 
     starts = torch.where(reply.text == START)[0].tolist()
     ends = [*torch.where(reply.text == END)[0].tolist(), len(reply.text)]
@@ -42,7 +42,7 @@ def answer(
         }
         for start, end in zip(starts, ends, strict=False)
     ]
-    # Each step is played once the token that it heard has ended.
+    # Each step is played once its input token has ended.
     codes = torch.cat([agent.model.silence[None], reply.codes]).T[None]
     write_audio(output, decoder.decode(codes)[0].cpu().numpy(), MIMI_SAMPLE_RATE)
     write_text(output.with_suffix(".json"), json.dumps({"version": VERSION, "turns": turns}))

@@ -1,6 +1,6 @@
 """Options of a duplex model, and of the runs that train it and its voice."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from avste.data.config import NoiseConfig
 from avste.errors import InputError
@@ -24,9 +24,10 @@ class DuplexConfig:
     # `turn` puts a reply's text right after its start; `words` puts each word where it is said.
     alignment: str = "turn"
     shortcut: bool = False  # the heads also read the LLM's input
-    # How sure it must be that the moment has come. A half gives the timing that it was trained on.
+    # The accumulated probability at which a turn starts or stops. A half gives training's timing.
     start_probability: float = 0.5
     stop_probability: float = 0.5
+    reset_probability: float = 0.02  # a step with less starts the accumulation anew
     patience_s: float = 0.0  # a further wait before it starts
 
     def __post_init__(self) -> None:
@@ -47,7 +48,7 @@ class DuplexConfig:
 class DuplexTrainConfig(RunConfig):
     model: DuplexConfig
     noise: NoiseConfig
-    enhancer: str | None = None  # a checkpoint whose codes the model hears, in place of Mimi's
+    enhancer: str | None = None  # a checkpoint whose codes the model gets, in place of Mimi's
     text_weight: float = 3.0
     speech_weight: float = 1.0  # of each codebook
     new_rate_factor: float = 1.0  # of the learning rate, for all that is not the LLM's
@@ -65,6 +66,14 @@ class DuplexTrainConfig(RunConfig):
 class VoiceConfig(RunConfig):
     codebooks: int = SPEECH_CODEBOOKS
     whisper: str | None = None  # adds word errors to the comparison on `data.test`
+    # The loss's resolutions: each window in samples, with its number of mel bands.
+    mel_windows: list[int] = field(default_factory=lambda: [256, 1024, 2048])
+    mel_bands: list[int] = field(default_factory=lambda: [24, 80, 160])
+    mel_floor: float = 1e-3  # added to each magnitude, so that errors far below speech do not count
 
     def __post_init__(self) -> None:
+        if not 0 < len(self.mel_windows) == len(self.mel_bands):
+            raise InputError("mel_windows and mel_bands must be lists of one length")
+        at_least(4, "", mel_windows=min(self.mel_windows), mel_bands=min(self.mel_bands))
+        at_least(1e-12, "", mel_floor=self.mel_floor)
         one_of("codebooks", self.codebooks, range(1, CODEBOOKS + 1))

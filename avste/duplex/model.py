@@ -56,6 +56,7 @@ class Adapter(nn.Module):
         self.out = nn.Sequential(nn.LayerNorm(own), nn.Linear(own, width))
 
     def forward(self, features: Tensor, state: State) -> Tensor:
+        """`[batch, steps, 512]` to `[batch, steps, width]`."""
         x = self.position(self.project(features).float(), state)
         for layer in self.layers:
             x = layer(x, self.window, None, state)
@@ -92,7 +93,7 @@ class Duplex(nn.Module):
         return getattr(self.llm.config, "max_position_embeddings", None)
 
     def opening(self, batch_size: int) -> Channels:
-        """What the first step takes for its last one."""
+        """The agent's channels before the first step: padding, and silence's codes."""
         text = torch.full((batch_size, 1), PAD, device=self.silence.device)
         return Channels(text, self.silence.expand(batch_size, 1, -1))
 
@@ -108,6 +109,7 @@ class Duplex(nn.Module):
         Whole dialogues run without `memory`. `spoken` `[batch, steps]` asks for words' logits.
         """
         books = VOCABULARY * torch.arange(SPEECH_CODEBOOKS, device=user.device)
+        # `new` sums the inputs that the LLM has no embedding for: [batch, steps, width].
         new = self.adapter(user, memory.adapter if memory else State(final=True))
         new = new + self.act_embedding(last.text.clamp(max=WORD))
         new = new + self.speech_embedding(last.speech + books).sum(-2)
@@ -128,8 +130,8 @@ class Duplex(nn.Module):
             hidden,
         )
 
-    def teach(self, agent: Channels) -> Channels:
-        """Each step's predecessor in the true channels, `[batch, steps, ...]`."""
+    def shifted(self, agent: Channels) -> Channels:
+        """For teacher forcing, each step's predecessor in the true channels: `[batch, steps, ...]`."""
         pairs = zip(self.opening(len(agent.text)), agent, strict=True)
         return Channels(*(torch.cat([first, rest[:, :-1]], dim=1) for first, rest in pairs))
 
@@ -142,6 +144,5 @@ def losses(prediction: Prediction, agent: Channels) -> tuple[Tensor, Tensor]:
     speech = F.cross_entropy(
         prediction.speech.flatten(0, 2).float(), agent.speech.flatten(), reduction="none"
     )
-    return text + torch.zeros_like(text).masked_scatter(spoken, words), speech.view_as(
-        agent.speech
-    ).sum(-1)
+    text = text + torch.zeros_like(text).masked_scatter(spoken, words)
+    return text, speech.view_as(agent.speech).sum(-1)

@@ -95,15 +95,19 @@ class DuplexTrainer(Trainer):
 
     def batch_loss(self, module: nn.Module, batch: Dialogues) -> BatchLoss:
         """A step counts as right if its act and all its speech codes are."""
-        heard = [self.user_encoder.hear(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues]
+        user_codes = [
+            self.user_encoder.live_codes(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues
+        ]
         sides = [
-            self._agent(d, len(codes)) for d, codes in zip(batch.dialogues, heard, strict=True)
+            self._agent(d, len(codes)) for d, codes in zip(batch.dialogues, user_codes, strict=True)
         ]
         agent = Channels(
             *(pad_sequence(list(x), True).to(self.device) for x in zip(*sides, strict=True))
         )
-        real = pad_sequence([torch.ones_like(codes[:, 0]) for codes in heard], batch_first=True)
-        return self._loss(module, pad_sequence(heard, batch_first=True), agent, real)
+        real = pad_sequence(
+            [torch.ones_like(codes[:, 0]) for codes in user_codes], batch_first=True
+        )
+        return self._loss(module, pad_sequence(user_codes, batch_first=True), agent, real)
 
     def idle_loss(self, module: nn.Module) -> Tensor:
         codes = torch.zeros(1, 1, CODEBOOKS, dtype=torch.int64, device=self.device)
@@ -112,10 +116,12 @@ class DuplexTrainer(Trainer):
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         checkpoint.save(self.network, path, notes)
 
-    def _loss(self, module: nn.Module, heard: Tensor, agent: Channels, real: Tensor) -> BatchLoss:
-        user = user_features(heard, self.user_encoder.mimi.codebooks)
+    def _loss(
+        self, module: nn.Module, user_codes: Tensor, agent: Channels, real: Tensor
+    ) -> BatchLoss:
+        user = user_features(user_codes, self.user_encoder.mimi.codebooks)
         with self.autocast():
-            prediction = module(user, self.network.teach(agent), agent.text >= WORD)
+            prediction = module(user, self.network.shifted(agent), agent.text >= WORD)
         text, speech = losses(prediction, agent)
         loss = self.options.text_weight * text + self.options.speech_weight * speech
         right = prediction.acts.argmax(-1) == agent.text.clamp(max=WORD)

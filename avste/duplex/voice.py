@@ -29,23 +29,20 @@ from avste.training.plan import Plan
 from avste.training.run import Run
 from avste.training.step import BatchLoss, Trainer
 
-RESOLUTIONS = {256: 24, 1024: 80, 2048: 160}  # window in samples, and mel bands
-FLOOR = 1e-3  # of a band's magnitude: differences far below speech do not count
 
-
-def mel_distance(audio: Tensor, target: Tensor) -> Tensor:
-    """The mean absolute difference of log-mel spectra at three resolutions, for `[samples]`."""
+def mel_distance(audio: Tensor, target: Tensor, config: VoiceConfig) -> Tensor:
+    """The mean absolute difference of log-mel spectra at several resolutions, for `[samples]`."""
     both, total = torch.stack([audio.float(), target]), audio.new_zeros((), dtype=torch.float32)
-    for size in RESOLUTIONS:
-        window, bands = _analysis(size, audio.device)
+    for size, bands in zip(config.mel_windows, config.mel_bands, strict=True):
+        window, filters = _analysis(size, bands, audio.device)
         spectra = torch.stft(both, size, window=window, pad_mode="constant", return_complex=True)
-        total = total + F.l1_loss(*(bands @ spectra.abs() + FLOOR).log())
-    return total / len(RESOLUTIONS)
+        total = total + F.l1_loss(*(filters @ spectra.abs() + config.mel_floor).log())
+    return total / len(config.mel_windows)
 
 
 @functools.cache
-def _analysis(size: int, device: torch.device) -> tuple[Tensor, Tensor]:
-    rate, bands = MIMI_SAMPLE_RATE, RESOLUTIONS[size]
+def _analysis(size: int, bands: int, device: torch.device) -> tuple[Tensor, Tensor]:
+    rate = MIMI_SAMPLE_RATE
     filters = mel_filter_bank(size // 2 + 1, bands, 0, rate / 2, rate, mel_scale="slaney")
     return torch.hann_window(size, device=device), torch.tensor(filters.T).float().to(device)
 
@@ -89,6 +86,7 @@ class Decoder(nn.Module):
 class VoiceTrainer(Trainer):
     def __init__(self, stock: Mimi, config: VoiceConfig, accelerator: Accelerator) -> None:
         self.user_encoder, self.codebooks = UserEncoder(stock), config.codebooks
+        self.distance = functools.partial(mel_distance, config=config)
         self.network = Decoder()
         super().__init__(self.network, config.trainer, accelerator)
 
@@ -100,7 +98,7 @@ class VoiceTrainer(Trainer):
         with self.autocast():
             decoded = module(pad_sequence(codes, batch_first=True).mT)
         losses = [
-            len(own) * mel_distance(audio[: len(target)], torch.from_numpy(target).to(self.device))
+            len(own) * self.distance(audio[: len(target)], torch.from_numpy(target).to(self.device))
             for own, audio, target in zip(codes, decoded, batch.audio, strict=True)
         ]
         return BatchLoss(torch.stack(losses), torch.full((), torch.nan, device=self.device))

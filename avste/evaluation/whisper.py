@@ -64,11 +64,11 @@ class Whisper:
         return lambda text: english(re.sub(r"\{[^}]*\}", " ", text))
 
     def transcribe(self, clips: Sequence[Audio]) -> list[str]:
-        """What Whisper hears in each clip of 16 kHz audio."""
+        """The transcript of each clip of 16 kHz audio."""
         return self._cached(clips, lambda audio: audio)
 
     def transcribe_codes(self, clips: Sequence[Tensor]) -> list[str]:
-        """What Whisper hears in the decoding of each `[8, tokens]`."""
+        """The transcript of the decoding of each `[8, tokens]`."""
         return self._cached([codes.numpy() for codes in clips], self._decode)
 
     def _decode(self, codes: NDArray[Any]) -> Audio:

@@ -1,6 +1,6 @@
 """A video front end for faces that it has not seen: it tells only when, and how loud, they speak.
 
-A few faces are too few to learn what strangers' lips say. So this front end reads motion in frames
+A few faces are too few to learn what others' lips say. So this front end reads motion in frames
 of normalised light, and passes on two numbers for each frame, the lip cue. Clips without video can
 train the rest of the model with a simulated cue.
 """

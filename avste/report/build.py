@@ -37,7 +37,7 @@ HEADINGS = {
 
 @dataclass
 class Section:
-    """Evaluations that heard the same mixtures, and so can be compared clip by clip."""
+    """Evaluations of the same mixtures, which can be compared clip by clip."""
 
     heading: str
     method: str

@@ -102,8 +102,8 @@ def exchanges(results: Results) -> list[dict[str, Any]]:
                 row[system] | {"name": NAMES[system], "file": f"{system}/{row['place']}/output.wav"}
                 for system in results.about["systems"]
             ]
-            heard = f"moshi/{row['place']}/input.wav"
-            shown.append(row | {"condition": str(condition), "file": heard, "replies": replies})
+            prompt = f"moshi/{row['place']}/input.wav"
+            shown.append(row | {"condition": str(condition), "file": prompt, "replies": replies})
     return shown
 
 

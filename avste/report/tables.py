@@ -1,4 +1,4 @@
-"""Tables over evaluations that heard the same mixtures."""
+"""Tables over evaluations of the same mixtures."""
 
 from collections.abc import Sequence
 from typing import NamedTuple

@@ -81,7 +81,7 @@ def enhancer_data(
         return EnhancerLoader(
             clips=clips,
             batch_frames=config.trainer.forward_frames,
-            # Mimi never hears the mixtures of a model with a mask, so new noise costs nothing.
+            # Mimi never encodes the mixtures of a model with a mask, so new noise costs nothing.
             examples=Examples(
                 clips, mixer, variety, fixed_mixtures, with_video, other_voices, scenes, masks
             ),

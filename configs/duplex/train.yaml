@@ -19,10 +19,11 @@ model:
   dropout: 0.1
   alignment: turn  # or words, which puts each word's text where it is said
   shortcut: false  # true lets the heads read the LLM's input too
-  start_probability: 0.5  # how sure it must be that the moment has come; more waits longer
+  start_probability: 0.5  # the accumulated probability at which a turn starts; more waits longer
   stop_probability: 0.5
+  reset_probability: 0.02  # a step with less starts the accumulation anew
   patience_s: 0.0  # a further wait before it starts, in case the user goes on
-enhancer: null  # a checkpoint whose codes the model hears, in place of Mimi's
+enhancer: null  # a checkpoint whose codes the model gets, in place of Mimi's
 text_weight: 3.0
 speech_weight: 1.0  # of each codebook
 new_rate_factor: 1.0  # of the learning rate, for all that is not the LLM's

@@ -12,6 +12,9 @@ data:  # any manifests of the agent's speech
   test: ${data.dialogues}/voice_test.jsonl
 codebooks: 4
 whisper: null  # adds word errors to the comparison with the stock decoder
+mel_windows: [256, 1024, 2048]  # the loss's resolutions, in samples
+mel_bands: [24, 80, 160]
+mel_floor: 1e-3  # added to each magnitude, so that errors far below speech do not count
 
 trainer:
   steps: 300

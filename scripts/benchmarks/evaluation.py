@@ -53,6 +53,6 @@ def _loop(config: EvalConfig, ids: list[str], right: dict[str, int]) -> None:
         for clip in clips:
             audio, target, *_ = mixer.mix(clip, condition=condition)
             restored = enhancer.enhance(audio, SAMPLE_RATE, *reader.mouths(clip, len(audio)))
-            clean = user_encoder.hear(target)[0]
-            right[MIMI] += int((user_encoder.hear(audio)[0] == clean).sum())
+            clean = user_encoder.live_codes(target)[0]
+            right[MIMI] += int((user_encoder.live_codes(audio)[0] == clean).sum())
             right[MODEL] += int((restored[0] == clean).sum())

@@ -70,8 +70,8 @@ class Generator:
                 sample = folder / batch[0].place
                 self.config.personaplex.answer(sample / "input.wav", sample / "output.wav", seed)
                 continue
-            heard = [self.codes(system, *pair) for pair in zip(batch, inputs, strict=True)]
-            for prompt, reply in zip(batch, converse(self.moshi, heard, seed), strict=True):
+            user_codes = [self.codes(system, *pair) for pair in zip(batch, inputs, strict=True)]
+            for prompt, reply in zip(batch, converse(self.moshi, user_codes, seed), strict=True):
                 self._write_reply(folder / prompt.place, reply)
 
     def delay_tokens(self, system: str) -> int:
@@ -80,20 +80,20 @@ class Generator:
         return UserEncoder(self.mimi, self.enhancer).delay_tokens if live else 0
 
     def codes(self, system: str, prompt: Prompt, audio: Audio) -> Tensor:
-        """What the dialogue model hears at each step, `[8, steps]`, of the padded `audio`."""
+        """The dialogue model's input at each step, `[8, steps]`, of the padded `audio`."""
         lead, plain = self.config.lead_in_tokens, UserEncoder(self.mimi)
         if system != "avste":
-            return plain.hear(audio)
+            return plain.live_codes(audio)
         mixture = self._mixture(prompt)
         frames, present = self.reader.mouths(prompt.clip, len(mixture))
         if self.config.protocol == "authors":
-            codes = plain.hear(audio)
+            codes = plain.live_codes(audio)
             tokens = self.enhancer.enhance(mixture, SAMPLE_RATE, frames, present)[0]
             codes[0, lead : lead + len(tokens)] = tokens
             return codes
         before = (lead * FRAMES_PER_TOKEN, 0)  # the lead-in has no picture
         mouths = Mouths(np.pad(frames, (before, (0, 0), (0, 0))), np.pad(present, before))
-        return UserEncoder(self.mimi, self.enhancer).hear(audio, mouths)
+        return UserEncoder(self.mimi, self.enhancer).live_codes(audio, mouths)
 
     def _mixture(self, prompt: Prompt) -> Audio:
         return read_audio(Path(self.config.output, "mixtures", prompt.file_name))

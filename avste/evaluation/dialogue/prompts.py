@@ -61,7 +61,7 @@ def choose_clips(clips: list[Clip], count: int, ids: str | None) -> list[Clip]:
 def write_prompts(
     config: DialogueConfig, clips: list[Clip], reader: Reader
 ) -> tuple[list[Prompt], dict[str, str]]:
-    """Write the mixtures that all systems hear. Returns them, and why any clip was skipped."""
+    """Write the mixtures that all systems get. Returns them, and why any clip was skipped."""
     mixer, prompts = Mixer(config.noise, config.split, reader), []
     conditions = mixer.open_grid(config.conditions)
     # A bad video would otherwise end the job after the dialogue model has started.

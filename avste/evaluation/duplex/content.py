@@ -20,7 +20,7 @@ MARGIN_S = 0.24  # around a stretch of speech; its text comes two steps before i
 ORDERS = 4  # BLEU's longest n-grams
 
 
-class Listener:
+class ContentScorer:
     def __init__(self, whisper: Any, spell: Callable[[Tensor], str] | None) -> None:
         self.whisper, self.spell, self.normalise = whisper, spell, whisper.normaliser()
 

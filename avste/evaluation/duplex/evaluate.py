@@ -22,7 +22,7 @@ from avste.errors import UnusableClip
 from avste.evaluation.dialogue.judge import Judge
 from avste.evaluation.duplex import turns
 from avste.evaluation.duplex.config import OPERATIONAL, DuplexEvalConfig
-from avste.evaluation.duplex.content import Listener
+from avste.evaluation.duplex.content import ContentScorer
 from avste.evaluation.duplex.session import Session
 from avste.evaluation.results import Results, claim_results, report_skipped
 from avste.io.jobs import digest
@@ -109,13 +109,13 @@ class Scorer:
             self.user_encoder[ENHANCED] = UserEncoder(
                 self.decoder, avste.load(config.enhancer, device)
             )
-        self.model, self.listener = _load_model(config, device), None
+        self.model, self.content = _load_model(config, device), None
         if config.whisper:
             from avste.evaluation.whisper import Whisper
 
             require("sacrebleu", "duplex", "ASR-BLEU")
             spell = getattr(self.model, "spell", None)
-            self.listener = Listener(Whisper(config.whisper, self.decoder), spell)
+            self.content = ContentScorer(Whisper(config.whisper, self.decoder), spell)
 
     def score(self, condition: Condition, clips: list[Clip]) -> list[dict[str, Any]]:
         media = {clip.id: read for clip in clips if (read := self._read(clip, condition))}
@@ -124,14 +124,14 @@ class Scorer:
         rows: list[dict[str, Any]] = [{"id": clip.id, **condition._asdict()} for clip in clips]
         seed = int(generator("duplex", self.config.seed, clips[0].id).integers(2**31))
         for system, user_encoder in self.user_encoder.items():
-            heard = [user_encoder.hear(*media[clip.id], recurs=True) for clip in clips]
-            session = Session(self.model, self.decoder, heard, seed)
-            # With nothing else in the room, silence is what the model heard anyway.
+            user_codes = [user_encoder.live_codes(*media[clip.id], recurs=True) for clip in clips]
+            session = Session(self.model, self.decoder, user_codes, seed)
+            # With nothing else in the room, silence is what the model got anyway.
             scores = self._turns(clips, session, disturbed=condition.snr_db is not None)
             for n, (clip, spoken) in enumerate(zip(clips, session.spoken, strict=True)):
                 rows[n][system] = scores[n] | {"spans": spoken.spans}
-                if self.listener:
-                    rows[n][system] |= self.listener.score(clip.turns or [], spoken)
+                if self.content:
+                    rows[n][system] |= self.content.score(clip.turns or [], spoken)
                 if clip.id in self.examples:
                     self._keep(rows[n], system, media[clip.id][0], spoken.audio)
                     rows[n]["reference"] = " / ".join(turn.text for turn in _user(clip))
@@ -141,18 +141,19 @@ class Scorer:
         """The mixture and, for an enhancer, the mouths. A bad clip is counted, and gives None."""
         try:
             audio = self.mixer.mix(clip, condition=condition).audio
-            return audio, self.mixer.reader.mouths(
-                clip, len(audio)
-            ) if self.config.enhancer else None
+            mouths = self.mixer.reader.mouths(clip, len(audio)) if self.config.enhancer else None
+            return audio, mouths
         except UnusableClip as error:
             self.skipped[clip.id] = str(error)
             return None
 
-    def _keep(self, row: dict[str, Any], system: str, heard: Audio, said: Audio) -> None:
+    def _keep(
+        self, row: dict[str, Any], system: str, user_audio: Audio, agent_audio: Audio
+    ) -> None:
         output, condition = Path(self.config.output), Condition(row["source"], row["snr_db"])
         for part, name, audio, rate in (
-            (row, USER, heard, SAMPLE_RATE),
-            (row[system], system, said, MIMI_SAMPLE_RATE),
+            (row, USER, user_audio, SAMPLE_RATE),
+            (row[system], system, agent_audio, MIMI_SAMPLE_RATE),
         ):
             path = media_path(output / "examples", f"{condition}/{row['id']}/{name}", ".wav")
             write_audio(path, audio, rate)
@@ -161,7 +162,7 @@ class Scorer:
     def _turns(self, clips: list[Clip], session: Session, disturbed: bool) -> list[dict[str, Any]]:
         sides = [(_user(clip), s.spans) for clip, s in zip(clips, session.spoken, strict=True)]
         barged = [turns.barge_ins(*side) for side in sides]
-        left = session.ask([list(questions.values()) for questions in barged])
+        left = session.ask([list(probes.values()) for probes in barged])
         scores = [
             turns.count_turns(*side, list(compress(asked, enough)), clip.seconds)
             for clip, side, asked, enough in zip(clips, sides, barged, left, strict=True)

@@ -1,4 +1,4 @@
-"""Running a batch of dialogues through any dialogue model, and listening to what it says."""
+"""Running a batch of dialogues through any dialogue model, and decoding what it says."""
 
 import math
 from collections.abc import Sequence
@@ -14,14 +14,14 @@ from avste.evaluation.duplex.turns import (
     BRIDGE_S,
     DEADLINE_S,
     MIN_LEFT_S,
-    Question,
+    Probe,
     Span,
     speech_spans,
 )
 from avste.media.audio import Audio
 from avste.rates import TOKEN_S
 
-WARM_UP_STEPS = 8  # decoded ahead of a stretch that is listened to alone
+WARM_UP_STEPS = 8  # decoded ahead of a stretch that is decoded alone
 
 
 class Spoken(NamedTuple):
@@ -31,28 +31,30 @@ class Spoken(NamedTuple):
 
 
 class Session:
-    def __init__(self, model: DialogueModel, decoder: Mimi, heard: list[Tensor], seed: int) -> None:
-        """`heard` holds each dialogue's codes, `[8, steps]`."""
-        self.model, self.decoder, self.heard, self.seed = model, decoder, heard, seed
+    def __init__(
+        self, model: DialogueModel, decoder: Mimi, user_codes: list[Tensor], seed: int
+    ) -> None:
+        """`user_codes` holds each dialogue's codes, `[8, steps]`."""
+        self.model, self.decoder, self.user_codes, self.seed = model, decoder, user_codes, seed
         self.spoken = []
-        for reply in converse(model, heard, seed):
+        for reply in converse(model, user_codes, seed):
             audio = self._decode(reply.codes)
             self.spoken.append(Spoken(reply, audio, speech_spans(audio)))
 
-    def ask(self, questions: Sequence[Sequence[Question]]) -> list[list[bool]]:
-        """Answer each dialogue's questions by running it again, up to a silence.
+    def ask(self, probes: Sequence[Sequence[Probe]]) -> list[list[bool]]:
+        """Answer each dialogue's probes by running it again, up to a silence.
 
         The batch and the seed are the same, so a model that samples retraces its steps till then.
         """
         quiet = UserEncoder(self.decoder).silence(_step(MIN_LEFT_S + DEADLINE_S))
-        answers: list[list[bool]] = [[] for _ in questions]
-        for turn in range(max(map(len, questions))):
-            asked = {row: own[turn] for row, own in enumerate(questions) if turn < len(own)}
-            heard = [codes[:, :1] for codes in self.heard]
+        answers: list[list[bool]] = [[] for _ in probes]
+        for turn in range(max(map(len, probes))):
+            asked = {row: own[turn] for row, own in enumerate(probes) if turn < len(own)}
+            user_codes = [codes[:, :1] for codes in self.user_codes]
             for row, (quiet_s, until_s) in asked.items():
-                kept = self.heard[row][:, : int(quiet_s / TOKEN_S)]
-                heard[row] = torch.cat([kept, quiet], dim=1)[:, : _step(until_s + BRIDGE_S)]
-            replies = converse(self.model, heard, self.seed)
+                kept = self.user_codes[row][:, : int(quiet_s / TOKEN_S)]
+                user_codes[row] = torch.cat([kept, quiet], dim=1)[:, : _step(until_s + BRIDGE_S)]
+            replies = converse(self.model, user_codes, self.seed)
             for row, (quiet_s, until_s) in asked.items():
                 first = max(0, _step(quiet_s) - WARM_UP_STEPS)
                 spans = speech_spans(self._decode(replies[row].codes[first:]), first)

@@ -30,8 +30,8 @@ class Span(NamedTuple):
     end_s: float
 
 
-class Question(NamedTuple):
-    """Left in silence from `quiet_s` on, would the agent have spoken on until `until_s`?
+class Probe(NamedTuple):
+    """Whether the agent would speak until `until_s`, had its input been silent from `quiet_s` on.
 
     Only a second run can say how much of a reply was left, and so rule out short replies.
     """
@@ -60,19 +60,19 @@ def answer_to(turn: Turn, spans: Sequence[Span], before_s: float) -> Span | None
     return next((s for s in spans if turn.end_s - EXCUSED_S <= s.start_s <= before_s), None)
 
 
-def barge_ins(user: Sequence[Turn], spans: Sequence[Span]) -> dict[int, Question]:
+def barge_ins(user: Sequence[Turn], spans: Sequence[Span]) -> dict[int, Probe]:
     """By index, the user's turns that begin while the agent speaks."""
     return {
-        index: Question(turn.start_s, turn.start_s + MIN_LEFT_S)
+        index: Probe(turn.start_s, turn.start_s + MIN_LEFT_S)
         for index, turn in enumerate(user)
         if span_at(spans, turn.start_s)
     }
 
 
-def unprovoked_stops(user: Sequence[Turn], spans: Sequence[Span], seconds: float) -> list[Question]:
+def unprovoked_stops(user: Sequence[Turn], spans: Sequence[Span], seconds: float) -> list[Probe]:
     """For each stretch of the agent's that ends, well before the dialogue, with the user silent."""
     return [
-        Question(max(span.start_s, span.end_s - DEADLINE_S), span.end_s + FALSE_STOP_S)
+        Probe(max(span.start_s, span.end_s - DEADLINE_S), span.end_s + FALSE_STOP_S)
         for span in spans
         if span.end_s + BRIDGE_S < seconds
         and not any(

@@ -59,7 +59,7 @@ def _run(
         for name, decoder in decoders.items():
             audio = decoder.decode(codes)[0, : len(target)].cpu()
             row[name] = {
-                "mel_distance": [float(mel_distance(audio, torch.from_numpy(target))), 1],
+                "mel_distance": [float(mel_distance(audio, torch.from_numpy(target), config)), 1],
                 "stoi": [float(stoi(target, audio.numpy(), MIMI_SAMPLE_RATE)), 1],
             }
             if whisper and normalise and clip.text:
