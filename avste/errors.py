@@ -18,8 +18,8 @@ class UnusableClip(InputError):
         return ": ".join(self.args)
 
 
-class FinishedByOtherCode(InputError):
-    """A folder holds the finished work of the same settings, but of code that has since changed."""
+class OtherJob(InputError):
+    """A folder holds the work of other settings or inputs, or of code that has since changed."""
 
 
 class Stopped(Exception):

@@ -35,7 +35,7 @@ def test_enhance_writes_what_the_api_gives_in_each_format(enhance, clip, trained
     assert written["confidence"] == pytest.approx(expected.confidence.tolist(), abs=1e-3)
     audio, rate = soundfile.read("a.wav")
     assert rate == 24000
-    np.testing.assert_allclose(audio, enhancer.decode(expected.codes).clamp(-1, 1), atol=1e-3)
+    np.testing.assert_allclose(audio, expected.audio.clamp(-1, 1), atol=1e-3)
 
 
 def test_a_file_of_several_blocks_with_its_own_stereo_track(clip, trained):
@@ -93,6 +93,12 @@ def test_the_demo_in_miniature(monkeypatch, capsys):
     assert soundfile.info("shown/after.wav").duration == soundfile.info("shown/before.wav").duration
     assert Path("shown/report/index.html").exists()
 
+    record = json.loads(Path("shown/run/run.json").read_text())
+    record["config"]["model"]["mask"] = None  # as an earlier release left it
+    Path("shown/run/run.json").write_text(json.dumps(record))
+    avste("demo", "--output", "shown")
+    assert json.loads(Path("shown/run/run.json").read_text())["config"]["model"]["mask"]
+
 
 @pytest.mark.parametrize(
     ("script", "runs"),
@@ -132,12 +138,13 @@ def test_a_script_trains_evaluates_and_reports(corpus, trained, monkeypatch):
 
 
 def test_the_wheel_holds_every_module_and_config(tmp_path):
-    for name in ("avste", "configs"):
+    for name in ("avste", "checkpoints", "configs"):
         shutil.copytree(ROOT / name, name, ignore=shutil.ignore_patterns("__pycache__"))
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, name)
     wanted = {p.as_posix() for p in Path("avste").rglob("*") if p.is_file()}
     wanted |= {f"avste/{p.as_posix()}" for p in Path("configs").rglob("*") if p.is_file()}
+    wanted.add("avste/checkpoints/general.safetensors")
     subprocess.run([sys.executable, "-m", "build", "--wheel"], check=True, capture_output=True)
     (wheel,) = Path("dist").iterdir()
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())

@@ -6,18 +6,19 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
-from helpers import FRACTIONS, MASKED, inputs, network
+from helpers import CODEBOOKS, FRACTIONS, MASKED, inputs, network
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
 from avste.model.inputs import EncoderOutputs, MaskEstimate, MimiInput, MimiOutput
+from avste.model.network import Network
 from avste.model.spectrum import BINS, apply_gains, spectrum
 from avste.options.registry import PartConfig
 from avste.streaming import State
 from avste.training.losses import Targets
-from avste.training.mask_losses import LatentLoss, LipCueLoss, PassGateLoss, SpectrumLoss
+from avste.training.mask_losses import LipCueLoss, PassGateLoss, SpectrumLoss, ThroughMimiLoss
 
 LIPS = replace(MASKED, video=PartConfig(name="lips"))
 
@@ -52,7 +53,7 @@ def test_a_mask_of_the_16_khz_spectrum_removes_the_same_tone_at_24_khz():
 @pytest.mark.parametrize("rate", [16000, 44100])
 def test_what_the_gate_finds_clean_passes_exactly_whatever_the_head_says(rate, mimi, clip):
     audio, model = resample(clip["audio"], 16000, rate), with_gate(MASKED, passes=True)
-    model.head.gates[-1].bias.data.fill_(-50)
+    model.head.first_guess.bias.data[7] = 1e4
     result = Enhancer(model).enhance_with_confidence(audio, rate, clip["mouth"])
     at_24_khz = torch.from_numpy(resample(audio, rate, 24000))
     assert torch.equal(result.audio, at_24_khz)
@@ -96,10 +97,25 @@ def test_a_stream_gives_the_cleaned_audio_of_the_whole_clip(clip, config, lookah
 
 
 @torch.no_grad()
-def test_the_head_may_correct_for_a_while_after_a_masked_step():
-    model, clip = network(MASKED), inputs(32_000, masked=True)
-    model.mask.passed = lambda estimate: torch.arange(estimate.clean_logit.shape[1])[None] != 21
-    assert (~model(clip).clean_input[0]).nonzero()[:, 0].tolist() == list(range(5, 17))
+def test_a_sure_sign_of_noise_starts_the_mask_and_holds_it_and_only_then_the_head_corrects():
+    model, clip = network(MASKED), inputs(64_000, masked=True)
+    logits = torch.zeros(1, 200, 1).index_fill(1, torch.tensor([21]), -5)  # elsewhere, unsure
+    model.mask.clean.register_forward_hook(lambda *_: logits)
+    model.head.first_guess.bias[7] = 1e4
+    outputs = model(clip)
+    changed = (outputs.audio != clip.mimi.audio)[0].nonzero()[:, 0]
+    assert (changed.min() // 480, changed.max() // 480) == (21, 121)  # with a window's overlap
+    tokens = model.codes(outputs, CODEBOOKS)[0, :, 0]
+    assert tokens[5:31].tolist() == [7] * 26
+    assert torch.equal(tokens != 7, outputs.clean_input[0])
+
+
+@torch.no_grad()
+def test_an_untrained_head_returns_mimis_tokens(mimi, clip):
+    enhancer = Enhancer(Network(MASKED))
+    enhancer.network.mask.clean.bias.fill_(-1000)
+    result = enhancer.enhance_with_confidence(clip["audio"], 16000)
+    assert torch.equal(result.codes, mimi.encode(result.audio[None]).codes[0])
 
 
 @torch.no_grad()
@@ -160,10 +176,10 @@ def test_the_cue_is_scored_only_where_a_mouth_is_shown():
     assert value[0].tolist() == pytest.approx([np.log(2), 0])
 
 
-def test_the_latent_loss_reaches_the_mask_through_mimi(mimi):
+def test_a_loss_can_reach_the_mask_through_mimi(mimi):
     model, clip = with_gate(MASKED, passes=False), inputs(3840, masked=True)
     clip.mimi = MimiInput(clip.mimi.audio, partial(MimiOutput.encode, mimi, "distance"))
     targets = Targets(None, None, None, None, latent=torch.zeros(1, 3, 256))
-    LatentLoss(LatentLoss.Options(), MASKED)(model(clip), targets).sum().backward()
+    ThroughMimiLoss(ThroughMimiLoss.Options(), MASKED)(model(clip), targets).sum().backward()
     assert model.mask.fine_gains.weight.grad.abs().sum() > 0
     assert all(parameter.grad is None for parameter in mimi.parameters())

@@ -277,7 +277,7 @@ def test_a_new_option_at_its_default_is_no_difference_but_a_new_part_is():
 
 def test_a_loss_that_does_not_fit_its_head_is_refused_before_anything_is_written(own):
     message = refusal("train", *TINY_TRAINING, *own, "model.head.name=token", "output=run")
-    assert "the loss term guess needs a head that gives CorrectingOutputs" in message
+    assert "the loss term latent needs a head that gives CorrectingOutputs" in message
     assert not Path("run").exists()
 
 
@@ -293,7 +293,7 @@ def test_options_of_training_alone_change_nothing_that_init_loads(trained, own, 
 
 
 @pytest.mark.parametrize(
-    ("base", "fusion", "term"), [("avste", "none", "guess"), ("paper", "gated", "token")]
+    ("base", "fusion", "term"), [("avste", "none", "spectrum"), ("paper", "gated", "token")]
 )
 def test_a_new_config_file_needs_no_twin(base, fusion, term, capsys):
     for group, text in (

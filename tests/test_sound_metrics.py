@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import MASKED, avste, network, refusal
+from helpers import MASKED, avste, refusal
 from pystoi import stoi
 
 from avste.data.manifest import read_manifest
@@ -15,6 +15,7 @@ from avste.evaluation.results import Results
 from avste.media.audio import read_audio, write_audio
 from avste.media.resample import resample
 from avste.model import checkpoint
+from avste.model.network import Network
 
 CLEAN, NOISY = Condition(), Condition("talkers", 0)
 GRID = ["conditions.sources=[talkers]", "conditions.snr_db=[0]", "examples=0", "clips=1"]
@@ -30,14 +31,13 @@ def value(results, system, metric, condition):
 
 
 def constant_mask(name, gain_logit, clean_logit=-1000):
-    """A checkpoint whose mask has one gain, and whose head keeps Mimi's tokens."""
-    model = network(MASKED)
+    """A checkpoint whose mask has one gain, and whose untrained head keeps Mimi's tokens."""
+    model = Network(MASKED)
     for layer in (model.mask.fine_gains, model.mask.broad_gains):
         torch.nn.init.zeros_(layer.weight)
         torch.nn.init.constant_(layer.bias, gain_logit / 2)
     model.mask.power_weight.data.zero_()
     model.mask.clean.bias.data.fill_(clean_logit)
-    model.head.gates[-1].bias.data.fill_(1000)
     checkpoint.save(model, Path(name))
     return f"checkpoint={name}"
 

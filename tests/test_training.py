@@ -138,7 +138,7 @@ def test_muon_takes_the_matrices_and_resumes_exactly(build):
     assert {"mask.full_band.0.weight_hh_l0", "encoder.layers.0.qkv.weight"} < names
     assert not {"head.first_guess.weight", "mask.clean.weight", "downsample.weight"} & names
     first = trainer.step(batches, 3e-3).averages
-    assert math.isnan(first.accuracy) and math.isnan(first.terms["guess"])  # without Mimi
+    assert math.isnan(first.accuracy) and math.isnan(first.terms["token"])  # without Mimi
     resumed.load_state_dict(copy.deepcopy(trainer.state_dict()))
     losses = [[t.step(batches, 3e-3).averages.loss for _ in range(3)] for t in (trainer, resumed)]
     assert losses[0] == losses[1]
@@ -309,7 +309,7 @@ def test_a_fixed_set_trains_without_its_noise(own):
         ("model.head.name=tokn", "no head is registered as 'tokn'"),
         (
             "+model.head.options.size=1",
-            "the head correcting has no option size; it has codeword_",
+            "the head correcting has no option size; it has hidden_width",
         ),
         ("loss.terms.spectrum.weight=-1", "the loss term spectrum, option weight: Input should be"),
         ("+loss.terms.tokne=1", "no loss term is registered as 'tokne'"),

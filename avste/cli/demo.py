@@ -17,7 +17,7 @@ from avste.data.layouts.common import Job
 from avste.data.manifest import read_manifest
 from avste.data.prepare import prepare
 from avste.demo.corpus import write_corpus
-from avste.errors import FinishedByOtherCode
+from avste.errors import OtherJob
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.evaluate import evaluate
 from avste.io.atomic import write_text
@@ -61,7 +61,7 @@ def run(arguments: Namespace) -> None:
         mixing = settings(MixConfig, "mix", [*grid, "output=data/mixed"])
         _by_this_code(lambda: write_mixtures(mixing), "data/mixed", "results")
 
-        log.info("3/5 Training; the first steps are slow, while Mimi encodes each mixture once")
+        log.info("3/5 Training; the first steps are slow, while Mimi encodes each clip once")
         training = settings(TrainConfig, "train", ["experiment=demo", "output=run"])
         best = _by_this_code(lambda: train(training), "run", "results")
 
@@ -85,10 +85,10 @@ def run(arguments: Namespace) -> None:
 
 
 def _by_this_code(job: Callable[[], Result], *outputs: str) -> Result:
-    """Run `job`. If other code has finished it, remove the demo's own `outputs` and run it anew."""
+    """Run `job`. If another version has run it, remove the demo's own `outputs` and run it anew."""
     try:
         return job()
-    except FinishedByOtherCode:
+    except OtherJob:
         for output in outputs:
             shutil.rmtree(output, ignore_errors=True)
         return job()

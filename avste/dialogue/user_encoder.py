@@ -31,7 +31,7 @@ class UserEncoder:
     def live_codes(
         self, audio: Audio, mouths: Mouths | None = None, recurs: bool = False
     ) -> Tensor:
-        """`[8, steps]` of 16 kHz audio, as late as they would come live. What `recurs` is cached."""
+        """`[8, steps]` of 16 kHz audio, delayed as in a live call. What `recurs` is cached."""
         if self.enhancer is None:
             return self.encode(audio, recurs)
         codes = self.enhancer.enhance(audio, SAMPLE_RATE, *(mouths or ()))

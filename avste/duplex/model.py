@@ -131,7 +131,7 @@ class Duplex(nn.Module):
         )
 
     def shifted(self, agent: Channels) -> Channels:
-        """For teacher forcing, each step's predecessor in the true channels: `[batch, steps, ...]`."""
+        """For teacher forcing, each step's true predecessor: `[batch, steps, ...]`."""
         pairs = zip(self.opening(len(agent.text)), agent, strict=True)
         return Channels(*(torch.cat([first, rest[:, :-1]], dim=1) for first, rest in pairs))
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from avste.errors import FinishedByOtherCode, InputError
+from avste.errors import InputError, OtherJob
 from avste.io.atomic import write_text
 from avste.io.provenance import Code, code_change
 from avste.io.text import check_version, read_json
@@ -76,7 +76,7 @@ class JobFolder:
         elif accept_other_code:
             log.warning("Keeping %s, which other code has made: %s.", self.path, change)
         else:
-            raise FinishedByOtherCode(
+            raise OtherJob(
                 f"{self.path} was finished by other code: {change}. "
                 "Choose another output, or keep it with accept_other_code=true"
             )
@@ -95,7 +95,7 @@ class JobFolder:
     def _refuse(self, changes: list[str]) -> None:
         if changes:
             listed = "; ".join(changes[:3])
-            raise InputError(
+            raise OtherJob(
                 f"{self.path} holds another {self.noun}: {listed}. Choose another output"
             )
 

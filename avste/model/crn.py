@@ -83,8 +83,7 @@ class CrnMask(Mask):
         self.broad_gains = nn.Linear(width, BINS)
         self.power_weight = nn.Parameter(torch.ones(()))  # at first, louder bins get more gain
         self.clean = nn.Linear(width, 1)
-        self.to_head = nn.Linear(width, encoder_width, bias=False)
-        nn.init.zeros_(self.to_head.weight)
+        self.feature_width = width
 
     def forward(
         self,
@@ -121,7 +120,7 @@ class CrnMask(Mask):
             spectrum=spectrum,
             gain_logits=logits.float() + self.power_weight * log_power,
             clean_logit=self.clean(x)[..., 0].float(),
-            features=self.to_head(x),
+            features=x,
         )
 
     def _log_power(self, spectrum: Tensor, state: State) -> tuple[Tensor, Tensor]:

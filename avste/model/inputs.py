@@ -87,7 +87,7 @@ class MaskEstimate:
     spectrum: Tensor  # [batch, steps, 280] complex; the noisy one, over the same steps
     gain_logits: Tensor  # [batch, steps, 280]; their sigmoid is each bin's gain
     clean_logit: Tensor  # [batch, steps]; that the step holds no noise
-    features: Tensor | None = None  # [batch, steps, width]; added to what the head reads
+    features: Tensor | None = None  # [batch, steps, feature_width]; for the head
 
 
 @dataclass(kw_only=True)
@@ -109,5 +109,5 @@ class Outputs(EncoderOutputs):
     gate: Tensor | None = None  # [batch, tokens]; the weight given to Mimi's side, 0 to 1
     # With a mask:
     audio: Tensor | None = None  # [batch, samples] at 24 kHz; the masked audio of these tokens
-    clean_input: Tensor | None = None  # [batch, tokens] bool; of late, the mask has passed all
+    clean_input: Tensor | None = None  # [batch, tokens] bool; the mask let these pass
     mimi_latent: Tensor | None = None  # [batch, tokens, 256]; Mimi's semantic one

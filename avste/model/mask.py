@@ -17,11 +17,12 @@ class Mask(nn.Module):
 
     @dataclass
     class Options:
-        # A step whose probability of being clean is above this passes unchanged.
-        pass_probability: Share = 0.5
+        # Masking starts at a step whose probability of being clean is below this,
+        pass_probability: Share = 0.1
+        hold_steps: Count = 100  # and goes on for so many steps. All other audio passes unchanged
         min_gain: Share = 0.0
-        # Mimi's token is final, whatever the head says, if no step of so many tokens was masked.
-        keep_after_tokens: Count = 12
+
+    feature_width = 0  # of `MaskEstimate.features`, if it gives any
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
@@ -43,14 +44,21 @@ class Mask(nn.Module):
         """
         raise NotImplementedError
 
-    def passed(self, estimate: MaskEstimate) -> Tensor:
-        """`[batch, steps]` bool: the steps that are taken to be clean."""
-        return estimate.clean_logit.sigmoid() > self.options.pass_probability
+    def active(self, estimate: MaskEstimate, state: State) -> Tensor:
+        """`[batch, steps]` bool: the steps to mask.
 
-    def gains(self, estimate: MaskEstimate) -> Tensor:
-        """`[batch, steps, 280]`: what is applied to the audio. It is exactly 1 where passed."""
+        Clean speech must pass, so only sure signs of noise start the mask. Holding it then covers
+        the steps in which the speech hides the noise.
+        """
+        noisy = estimate.clean_logit.sigmoid() < self.options.pass_probability
+        size = self.options.hold_steps
+        recent = state.windows((self, "noisy"), noisy, size, left=size - 1)
+        return recent.unfold(1, size, 1).any(-1) if recent.shape[1] else recent
+
+    def gains(self, estimate: MaskEstimate, active: Tensor) -> Tensor:
+        """`[batch, steps, 280]`: what is applied to the audio. It is 1 where not `active`."""
         gains = estimate.gain_logits.sigmoid().clamp(min=self.options.min_gain)
-        return torch.where(self.passed(estimate)[..., None], 1.0, gains)
+        return torch.where(active[..., None], gains, 1.0)
 
 
 MASKS = Registry[Mask]("mask")

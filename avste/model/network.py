@@ -5,6 +5,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor, nn
 
+import avste.model.correcting
 import avste.model.crn
 import avste.model.lips
 import avste.model.resnet
@@ -71,6 +72,9 @@ class Network(nn.Module):
         self.mask = MASKS[config.mask.name](config) if config.mask else None
         self.fusion = FUSIONS[config.fusion.name](config)
         self.head = HEADS[config.head.name](config)
+        if self.mask is not None and self.mask.feature_width:
+            self.mask_projection = nn.Linear(self.mask.feature_width, config.size.width, bias=False)
+            nn.init.zeros_(self.mask_projection.weight)
         if config.mimi_input:
             self.mimi_projection = nn.Linear(MIMI_FEATURES, config.size.width, bias=False)
             nn.init.zeros_(self.mimi_projection.weight)  # so AV-HuBERT's weights start undisturbed
@@ -131,10 +135,10 @@ class Network(nn.Module):
         frames, video = self.encoder(inputs, state, lookahead, extra)
         tokens = self.downsample(without_padding(frames, inputs.frames), state, lookahead)
 
-        estimate, audio = self._estimate_mask(inputs, frames, state, lookahead), None
+        estimate, masked = self._estimate_mask(inputs, frames, state, lookahead), None
         if estimate is not None and estimate.features is not None:
             features = self._by_token("features", estimate.features, inputs, state).mean(2)
-            tokens = torch.add(*state.align((self, "mask"), tokens, features))
+            tokens = torch.add(*state.align((self, "mask"), tokens, self.mask_projection(features)))
         if mimi is None:
             first_guess = self.head.guess_without_mimi(tokens)
             return EncoderOutputs(
@@ -142,8 +146,8 @@ class Network(nn.Module):
             )
         if estimate is not None:
             assert isinstance(mimi, MimiInput)
-            audio = self._masked_audio(mimi.audio, estimate, inputs, state)
-            mimi = mimi.encode(audio, state)
+            masked = self._apply_mask(mimi.audio, estimate, inputs, state)
+            mimi = mimi.encode(masked[0], state)
         assert isinstance(mimi, MimiOutput)
 
         fused = self.fusion(tokens, mimi.logits, inputs.tokens, state)
@@ -158,8 +162,8 @@ class Network(nn.Module):
         outputs.mask, outputs.cue_logits = estimate, video.cue_logits
         if outputs.gate is None and fused.gate is not None:
             outputs.gate = state.take((self, "gate"), fused.gate, count)
-        if estimate is not None and audio is not None:
-            clean_input = self._clean_input(estimate, inputs, state)
+        if masked is not None:
+            audio, clean_input = masked
             outputs.clean_input = state.take((self, "clean"), clean_input, count)
             outputs.audio = state.take((self, "audio"), audio, count * MIMI_SAMPLES_PER_TOKEN)
             outputs.mimi_latent = state.take((self, "latent"), latent, count)
@@ -186,24 +190,17 @@ class Network(nn.Module):
         future = self._mask_future(lookahead_frames)
         return self.mask(spectrum, frames, inputs.frames, state, future)
 
-    def _masked_audio(
+    def _apply_mask(
         self, audio: Tensor, estimate: MaskEstimate, inputs: Inputs, state: State
-    ) -> Tensor:
-        """`[batch, samples]` at 24 kHz, with zeros after each clip's end."""
+    ) -> tuple[Tensor, Tensor]:
+        """The masked audio `[batch, samples]` at 24 kHz, and `Outputs.clean_input`."""
         assert self.mask is not None
-        masked = apply_gains(audio, self.mask.gains(estimate), state, (self, "gains"))
-        if inputs.samples is None:
-            return masked
-        lengths = -(-inputs.samples * MIMI_SAMPLE_RATE // SAMPLE_RATE)
-        return without_padding(masked[..., None], lengths)[..., 0]
-
-    def _clean_input(self, estimate: MaskEstimate, inputs: Inputs, state: State) -> Tensor:
-        """`[batch, tokens]` bool: whether the mask passed every step of the last tokens."""
-        assert self.mask is not None
-        masked = self._by_token("masked", ~self.mask.passed(estimate)[..., None], inputs, state)
-        size = self.mask.options.keep_after_tokens
-        recent = state.windows((self, "recent"), masked.any((2, 3)), size, left=size - 1)
-        return ~recent.unfold(1, size, 1).any(-1) if recent.shape[1] else recent
+        active = self.mask.active(estimate, state)
+        audio = apply_gains(audio, self.mask.gains(estimate, active), state, (self, "gains"))
+        if inputs.samples is not None:
+            lengths = -(-inputs.samples * MIMI_SAMPLE_RATE // SAMPLE_RATE)
+            audio = without_padding(audio[..., None], lengths)[..., 0]
+        return audio, ~self._by_token("active", active[..., None], inputs, state).any((2, 3))
 
     def _by_token(self, name: str, x: Tensor, inputs: Inputs, state: State) -> Tensor:
         """`[batch, steps, width]` as `[batch, tokens, 4, width]`, with zeros after a clip's end."""

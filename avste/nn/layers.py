@@ -39,6 +39,12 @@ class Dropout(nn.Dropout):
         return (input * kept.view(torch.uint8).to(input.dtype)).mul_(1 / (1 - self.p))
 
 
+def feed_forward(inputs: int, hidden: int, outputs: int, dropout: float) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.GELU(), Dropout(dropout), nn.Linear(hidden, outputs)
+    )
+
+
 class ConvBeforeNorm(nn.Conv2d, Packable):
     """A square convolution with "same" padding. Once packed, it folds its batch norm in."""
 

@@ -67,8 +67,8 @@ class EnhancerTrainerConfig(TrainerConfig):
     full_lookahead_share: float = 0.5
     # With a mask, the clips that go through Mimi and train the head. The rest are much quicker.
     mimi_share: float = 1.0
-    head_rate_factor: float = 1.0  # on the learning rate
     freeze_encoder: bool = False
+    freeze_mask: bool = False
     compile: bool | None = None  # None: on a GPU. It may differ when a run resumes
 
     def __post_init__(self) -> None:

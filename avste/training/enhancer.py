@@ -54,9 +54,10 @@ def _build(
     data = enhancer_data(config, Cache.of(mimi), accelerator, loss)
     network = Network(config.model)
     if config.init and not resumes:
-        new = [name for name in initialise(network, config.init) if name.startswith("encoder.")]
-        if new and config.trainer.freeze_encoder:
-            raise InputError(f"{config.init} lacks {new[0]}, so the encoder cannot be frozen")
+        frozen = {"encoder": config.trainer.freeze_encoder, "mask": config.trainer.freeze_mask}
+        for name in initialise(network, config.init):
+            if frozen.get(part := name.partition(".")[0]):
+                raise InputError(f"{config.init} lacks {name}, so the {part} cannot be frozen")
     return data, EnhancerTrainer(network, loss, mimi, config.trainer, accelerator)
 
 

@@ -9,7 +9,7 @@ import torch.nn.functional as F
 from pydantic import Field
 from torch import Tensor, nn
 
-from avste.codec.quantizer import ACOUSTIC_RMS, acoustic_latent, distances
+from avste.codec.quantizer import ACOUSTIC_RMS, SEMANTIC_RMS, acoustic_latent, distances
 from avste.errors import InputError
 from avste.model.config import ModelConfig
 from avste.model.correcting import CorrectingOutputs
@@ -178,17 +178,17 @@ class TokenLoss(LossTerm):
 
 @register_loss("guess")
 class GuessLoss(TokenLoss):
-    """The same for the correcting head's guess, before its keep gate."""
+    """The same for the restoring head's guess, before its keep gate."""
 
-    reads = CorrectingOutputs
+    reads = RestoringOutputs
 
-    def log_probabilities(self, outputs: CorrectingOutputs) -> Tensor:
+    def log_probabilities(self, outputs: RestoringOutputs) -> Tensor:
         return outputs.guess.float()
 
 
 @register_loss("first_guess")
 class FirstGuessLoss(TokenLoss):
-    """The same for the correcting head's first guess, which reads the encoder alone."""
+    """The same for a head's first guess, which reads the encoder alone."""
 
     reads = EncoderOutputs
 
@@ -196,6 +196,18 @@ class FirstGuessLoss(TokenLoss):
         if outputs.first_guess is None:
             raise InputError("the loss term first_guess needs a head that makes one")
         return outputs.first_guess.float().log_softmax(-1)
+
+
+@register_loss("latent")
+class LatentLoss(LossTerm):
+    """The mean squared error of the correcting head's semantic latent."""
+
+    reads = CorrectingOutputs
+    needs_latent = True
+
+    def forward(self, outputs: CorrectingOutputs, targets: Targets) -> Tensor:
+        assert targets.latent is not None
+        return ((outputs.latent - targets.latent) / SEMANTIC_RMS).square().mean(-1)
 
 
 @register_loss("keep_gate")
@@ -206,9 +218,9 @@ class KeepGateLoss(LossTerm):
     class Options(LossTerm.Options):
         harm_weight: NonNegative = 8.0  # of an error on clean input
 
-    reads = CorrectingOutputs
+    reads = RestoringOutputs
 
-    def forward(self, outputs: CorrectingOutputs, targets: Targets) -> Tensor:
+    def forward(self, outputs: RestoringOutputs, targets: Targets) -> Tensor:
         same = outputs.mimi_codes == targets.codes  # [batch, tokens, 8]
         return _gate_loss(outputs.keep_logit, same[..., 0], same.all(-1), self.options.harm_weight)
 

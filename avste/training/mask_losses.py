@@ -1,4 +1,4 @@
-"""Loss terms of the mask and of the lip cue. All but `latent` train without Mimi."""
+"""Loss terms of the mask and of the lip cue. All but `through_mimi` train without Mimi."""
 
 from dataclasses import dataclass
 
@@ -92,8 +92,8 @@ class LipCueLoss(LossTerm):
         return _by_token((loss * ~logits.isnan()).sum(-1), FRAMES_PER_TOKEN)
 
 
-@register_loss("latent")
-class LatentLoss(LossTerm):
+@register_loss("through_mimi")
+class ThroughMimiLoss(LossTerm):
     """The distance from Mimi's semantic latent of the masked audio to that of the clean audio.
 
     Its gradient passes through Mimi to the mask, which makes those clips three times as slow.
@@ -103,7 +103,7 @@ class LatentLoss(LossTerm):
     trains_through_mimi = True
 
     def forward(self, outputs: Outputs, targets: Targets) -> Tensor:
-        _estimate(outputs, "latent")
+        _estimate(outputs, "through_mimi")
         assert outputs.mimi_latent is not None and targets.latent is not None
         error = (outputs.mimi_latent - targets.latent) / SEMANTIC_RMS
         return (error.square().mean(-1) + 1e-4).sqrt()

@@ -63,11 +63,10 @@ class EnhancerTrainer(Trainer):
         with torch.no_grad():  # a loss that does not fit the head fails before anything is written
             self.idle_loss(module.eval())
         network.encoder.requires_grad_(not config.freeze_encoder)
+        if network.mask is not None:
+            network.mask.requires_grad_(not config.freeze_mask)
         tuning.apply(network, config, accelerator.device)
         super().__init__(module, config, accelerator, loss.names)
-
-    def rate_factor(self, name: str) -> float:
-        return self.config.head_rate_factor if name.startswith("network.head.") else 1.0
 
     def start_training(self) -> None:
         super().start_training()

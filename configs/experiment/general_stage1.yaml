@@ -16,8 +16,8 @@ model:
 loss:
   terms:
     first_guess: {weight: 0.0}
-    guess: {weight: 0.0}
-    keep_gate: {weight: 0.0}
+    token: {weight: 0.0}
+    latent: {weight: 0.0}
     lip_cue: 1.0
 variety:
   speech_share: 0.1

@@ -6,7 +6,7 @@ terms:
     weight: 20.0
   pass_gate:
     weight: 0.3
-  guess:  # the cross-entropy of the semantic token, before the keep gate
+  token:  # the cross-entropy of the semantic token
     weight: 1.0
     label_smoothing: ${loss.label_smoothing}
     soft_share: ${loss.soft_share}
@@ -14,7 +14,6 @@ terms:
     weight: 1.0
     label_smoothing: ${loss.label_smoothing}
     soft_share: ${loss.soft_share}
-  keep_gate:
-    weight: 1.0
-    harm_weight: 1.0  # of an error on clean input, which the pass gate already protects
+  latent:  # the regression of the clean semantic latent
+    weight: 20.0
 other_voice_weight: 0.3  # of clips that the `speed` augmentation has given another voice

@@ -5,7 +5,6 @@ video: {name: resnet, options: {}}
 mask: {name: crn, options: {}}
 fusion: ${fusion}
 head: {name: correcting, options: {}}
-without: []  # components of the head to leave out: keep_gate, mimi_latents
 logits: distance
 mimi_input: false
 modalities: both

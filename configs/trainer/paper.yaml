@@ -20,8 +20,8 @@ muon_sides: [16, 2047]  # of the matrices that it takes; the layers over Mimi's 
 clip_norm: 5.0
 full_lookahead_share: 0.5  # with model.any_lookahead, the batches that use the longest
 mimi_share: 1.0  # with a mask, the clips that go through Mimi and train the head
-head_rate_factor: 1.0  # on the learning rate
 freeze_encoder: false
+freeze_mask: false
 precision: auto  # bf16 where the hardware has it; or fp32, bf16, fp16
 
 valid_every_steps: null  # after each epoch
