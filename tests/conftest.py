@@ -6,7 +6,7 @@ from pathlib import Path
 import hypothesis
 import numpy as np
 import pytest
-from helpers import SHARED, TINY_TRAINING
+from helpers import ALWAYS_MASK, SHARED, TINY_TRAINING
 
 from avste.cli import main
 from avste.codec.mimi import load_mimi
@@ -79,7 +79,7 @@ def own(corpus):
 def trained(own, tmp_path_factory):
     """The folder of a finished run of the default model, at a tiny size."""
     folder = tmp_path_factory.mktemp("runs") / "tiny"
-    main(["train", *TINY_TRAINING, *own, f"output={folder}"])
+    main(["train", *TINY_TRAINING, ALWAYS_MASK, *own, f"output={folder}"])
     return folder
 
 

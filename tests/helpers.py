@@ -49,6 +49,8 @@ TINY_TRAINING = [
     "trainer.valid_mixtures=1",
 ]
 
+ALWAYS_MASK = "+model.mask.options.pass_probability=1"  # a barely trained gate would pass all
+
 PAPER = ModelConfig(size=TINY, lookahead_frames=2, layerdrop=0.0)
 RESTORING = replace(
     PAPER,

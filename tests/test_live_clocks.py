@@ -40,7 +40,7 @@ class Recorder:
         frames, present = pieces[0].mouths
         times_s = frames[:, 0, :8].copy().view(np.float64)[:, 0]
         self.shown_s += np.where(present, times_s, np.nan).tolist()
-        return [Enhanced(torch.zeros(8, 0), torch.zeros(0), torch.zeros(0))] * len(pieces)
+        return [Enhanced.join([], torch.device("cpu"))] * len(pieces)
 
     @property
     def errors_s(self):

@@ -203,7 +203,12 @@ def test_a_head_a_loss_and_an_augmentation_of_ones_own_and_edits_to_them(own, cl
     Path("mine.py").write_text(OWN_PARTS)
     Path("my_numbers.py").write_text("SCALE = 0.1\n")
     train = ["mine.py", "train", *TINY_TRAINING, *own, "model.head.name=tied", "output=run"]
-    train += ["loss=paper", "+loss.terms.probe=0.5", "+variety.video.inverted=0.5"]
+    train += [
+        "model.mask=null",
+        "loss=paper",
+        "+loss.terms.probe=0.5",
+        "+variety.video.inverted=0.5",
+    ]
     evaluate = ["mine.py", "eval", "tokens", *own, *ONE_CONDITION, "checkpoint=run", "output=out"]
     evaluate += ["video=inverted"]
 
@@ -275,9 +280,25 @@ def test_a_new_option_at_its_default_is_no_difference_but_a_new_part_is():
     ]
 
 
-def test_a_loss_that_does_not_fit_its_head_is_refused_before_anything_is_written(own):
-    message = refusal("train", *TINY_TRAINING, *own, "model.head.name=token", "output=run")
-    assert "the loss term latent needs a head that gives CorrectingOutputs" in message
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ("model.head.name=token", "the loss term first_guess needs a head that makes one"),
+        ("loss=restoring", "the loss term guess needs a head that gives RestoringOutputs"),
+        ("model.mask=null", "the loss term spectrum needs a model with a mask"),
+        ("loss=paper", "the model needs the loss term pass_gate"),
+        ("model.video.name=lips", "the model needs the loss term lip_cue"),
+        (
+            "trainer.freeze_encoder=true trainer.freeze_mask=true trainer.mimi_share=0.5 "
+            "loss.terms.first_guess=0",
+            "trains nothing without Mimi",
+        ),
+    ],
+)
+def test_a_loss_that_does_not_fit_its_model_is_refused_before_anything_is_written(
+    overrides, message, own
+):
+    assert message in refusal("train", *TINY_TRAINING, *own, *overrides.split(), "output=run")
     assert not Path("run").exists()
 
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import numpy as np
+import pytest
 from helpers import ROOT
 from helpers import avste as command
 
@@ -22,8 +23,9 @@ SENTENCES = [
 ]
 
 
-def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(mimi):
-    enhancer, plain = avste.load(GRID_MODEL), UserEncoder(mimi)
+@pytest.mark.parametrize(("checkpoint", "least_gain"), [(None, 0.15), (GRID_MODEL, 0.06)])
+def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(mimi, checkpoint, least_gain):
+    enhancer, plain = avste.load(checkpoint), UserEncoder(mimi)
     kept, gained = [], []
     for seed, sentence in enumerate(SENTENCES):
         speech = np.pad(resample(speak(sentence, "en_US-john-medium"), 24000, 16000), 8000)
@@ -35,7 +37,7 @@ def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(mimi):
         ours, mimis = enhancer.enhance(noisy, 16000)[0], plain.encode(noisy)[0]
         gained += ((ours == clean[0]).int() - (mimis == clean[0]).int()).tolist()
     assert np.mean(kept) > 0.98
-    assert np.mean(gained) > 0.06
+    assert np.mean(gained) > least_gain
 
 
 def test_on_grid_it_reads_lips(shared):
@@ -49,3 +51,28 @@ def test_on_grid_it_reads_lips(shared):
     assert estimate(seen.counts("model", "accuracy", clean)).value > 99
     assert estimate(seen.counts("model", "accuracy", noisy)).value > 58
     assert estimate(*(r.counts("model", "accuracy", noisy) for r in (seen, unseen))).value > 5
+
+
+def test_the_general_model_gives_the_same_tokens_in_half_the_light(clip):
+    enhancer, audio = avste.load(), clip["audio"]
+    noisy = audio + np.random.default_rng(0).normal(0, rms(audio), len(audio)).astype(np.float32)
+    plain, dim = (
+        enhancer.enhance_with_confidence(noisy, 16000, mouth)
+        for mouth in (clip["mouth"], clip["mouth"] // 2)
+    )
+    unseen = enhancer.enhance_with_confidence(noisy, 16000)
+    assert (dim.codes[0] == plain.codes[0]).float().mean() > 0.9
+    assert (dim.audio - plain.audio).norm() < 0.2 * (unseen.audio - plain.audio).norm()
+
+
+def test_the_general_model_silences_the_pauses_of_a_face_that_it_has_not_seen(shared):
+    for layout, name in (("videos", "grid_speakers"), ("audio", "speech")):
+        command("prepare", layout, shared / "data" / name, f"data/{name}")
+    options = ["data=grid_speakers", "split=valid", "examples=0", "metrics=[leak,lost]"]
+    options += ["scenes=calls", "scenes.count=2", "scenes.seconds=[20]", "conditions.clean=false"]
+    options += ["conditions.sources=[talkers]", "conditions.snr_db=[5]", "output=calls"]
+    command("eval", "tokens", *options, f"checkpoint={ROOT}/checkpoints/general.safetensors")
+    results, talkers = Results.read(Path("calls")), [Condition("talkers", 5)]
+    assert estimate(results.counts("mimi", "leak", talkers)).value > 60
+    assert estimate(results.counts("model", "leak", talkers)).value < 10
+    assert estimate(results.counts("model", "lost", talkers)).value < 5

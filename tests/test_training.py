@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 import torch
 from benchmarks.baseline import BaselineTrainer, baseline_network
-from helpers import TINY_TRAINING, avste, configure, refusal
+from helpers import ALWAYS_MASK, TINY_TRAINING, avste, configure, refusal
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import avste as package
@@ -222,7 +222,7 @@ def test_a_run_keeps_its_best_checkpoint_and_its_curves(trained):
 
 def test_a_finished_run_is_kept_and_a_changed_one_refused(trained, own):
     command, written = (
-        ["train", *TINY_TRAINING, *own, f"output={trained}"],
+        ["train", *TINY_TRAINING, ALWAYS_MASK, *own, f"output={trained}"],
         (trained / "best.safetensors").stat(),
     )
     avste(*command, "trainer.workers=1")

@@ -123,7 +123,7 @@ class Loss(nn.Module):
         if not isinstance(outputs, reads := LOSS_TERMS[name].reads):
             raise InputError(
                 f"the loss term {name} needs a head that gives {reads.__name__}; "
-                "choose another loss, such as loss=paper"
+                f"set loss.terms.{name}=0"
             )
         value = term(outputs, targets)
         if value.shape != targets.mask.shape:
@@ -194,7 +194,7 @@ class FirstGuessLoss(TokenLoss):
 
     def log_probabilities(self, outputs: EncoderOutputs) -> Tensor:
         if outputs.first_guess is None:
-            raise InputError("the loss term first_guess needs a head that makes one")
+            raise InputError("the loss term first_guess needs a head that makes one; set it to 0")
         return outputs.first_guess.float().log_softmax(-1)
 
 

@@ -1,5 +1,6 @@
 """The enhancer's side of a training step."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 
 from avste.codec.cache import Request
 from avste.codec.mimi import Mimi
+from avste.errors import InputError
 from avste.io.weights import Weights
 from avste.model import checkpoint
 from avste.model.inputs import Inputs, MimiInput, Outputs
@@ -60,11 +62,10 @@ class EnhancerTrainer(Trainer):
     ) -> None:
         self.network, self.mimi, self.loss = network, mimi, loss
         module = NetworkWithLoss(network, loss).to(accelerator.device)
-        with torch.no_grad():  # a loss that does not fit the head fails before anything is written
-            self.idle_loss(module.eval())
         network.encoder.requires_grad_(not config.freeze_encoder)
         if network.mask is not None:
             network.mask.requires_grad_(not config.freeze_mask)
+        _check_loss(module.eval(), *self._silence(), config.mimi_share)
         tuning.apply(network, config, accelerator.device)
         super().__init__(module, config, accelerator, loss.names)
 
@@ -85,7 +86,10 @@ class EnhancerTrainer(Trainer):
         return BatchLoss((losses * targets.mask).sum(1), _correct(logits, targets))
 
     def idle_loss(self, module: nn.Module) -> Tensor:
-        """The loss of one token of silence, without video."""
+        return module(*self._silence()).losses.sum()
+
+    def _silence(self) -> tuple[Inputs, Targets]:
+        """One token of it, without video."""
         audio, silence = torch.zeros(1, SAMPLES_PER_TOKEN), torch.zeros(1, MIMI_SAMPLES_PER_TOKEN)
         batch = Batch(
             ids=[""],
@@ -100,8 +104,7 @@ class EnhancerTrainer(Trainer):
             mimi_audio=silence,
             cue=torch.zeros(1, FRAMES_PER_TOKEN, LIP_CUES),
         )
-        inputs, targets = batch.prepare(self.mimi, self.network.config.logits)
-        return module(inputs, targets).losses.sum()
+        return batch.prepare(self.mimi, self.network.config.logits)
 
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         checkpoint.save(self.network, path, notes)
@@ -117,6 +120,31 @@ class EnhancerTrainer(Trainer):
         if torch.rand(()) < self.config.full_lookahead_share:
             return None
         return int(torch.randint(model.lookahead_frames, ()))
+
+
+def _check_loss(
+    module: NetworkWithLoss, inputs: Inputs, targets: Targets, mimi_share: float
+) -> None:
+    """Refuse, before anything is written, a loss that would leave a part of the model untrained."""
+    outputs = module.network(inputs)
+    loss = module.loss(outputs, targets)[0].sum()
+    trained_by = {"lip_cue": outputs.cue_logits}
+    if (mask := outputs.mask) is not None:
+        trained_by |= {"pass_gate": mask.clean_logit, "spectrum": mask.gain_logits}
+    for term, output in trained_by.items():
+        learns = output is not None and output.requires_grad
+        if learns and not _reaches(loss, output):
+            raise InputError(f"the model needs the loss term {term}, or one that does its job")
+    if mimi_share < 1:
+        without_mimi = module(replace(inputs, mimi=None), targets).losses
+        if not without_mimi.requires_grad:
+            raise InputError("this loss trains nothing without Mimi; set trainer.mimi_share=1")
+
+
+def _reaches(loss: Tensor, output: Any) -> bool:
+    if not loss.requires_grad:
+        return False
+    return torch.autograd.grad(loss, output, retain_graph=True, allow_unused=True)[0] is not None
 
 
 def _correct(logits: Tensor, targets: Targets) -> Tensor:

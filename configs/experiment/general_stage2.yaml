@@ -22,7 +22,7 @@ noise:  # Mimi is slow, so little time goes to clean speech and pauses, where th
 variety:
   scenes: {seconds: [4, 4, 8], pause_share: 0.3, opening_pause_share: 0.05}
 trainer:
-  steps: 450
+  steps: 300
   batch_frames: 400
   optimizer: adamw
   learning_rate: 1.5e-3
@@ -30,4 +30,4 @@ trainer:
   mimi_share: 1.0
   freeze_encoder: true
   freeze_mask: true
-  valid_every_steps: 450
+  valid_every_steps: 300
