@@ -23,15 +23,28 @@ SENTENCES = [
 ]
 
 
-@pytest.mark.parametrize(("checkpoint", "least_gain"), [(None, 0.15), (GRID_MODEL, 0.06)])
-def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(mimi, checkpoint, least_gain):
+def hiss(samples, random):
+    return random.normal(0, 1, samples)
+
+
+def talker(samples, random):
+    return np.resize(resample(speak(SENTENCES[0], "en_US-ljspeech-medium"), 24000, 16000), samples)
+
+
+@pytest.mark.parametrize(
+    ("checkpoint", "noise", "least_gain"), [(None, talker, 0.09), (GRID_MODEL, hiss, 0.06)]
+)
+def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(
+    mimi, checkpoint, noise, least_gain
+):
     enhancer, plain = avste.load(checkpoint), UserEncoder(mimi)
     kept, gained = [], []
     for seed, sentence in enumerate(SENTENCES):
         speech = np.pad(resample(speak(sentence, "en_US-john-medium"), 24000, 16000), 8000)
         random = np.random.default_rng(seed)
         speech = (speech + random.normal(0, 3e-4, len(speech))).astype(np.float32)
-        noisy = speech + random.normal(0, rms(speech) / 2, len(speech)).astype(np.float32)
+        added = noise(len(speech), random)
+        noisy = (speech + added * rms(speech) / rms(added) / 2).astype(np.float32)
         clean = plain.encode(speech)
         kept += (enhancer.enhance(speech, 16000) == clean).all(0).tolist()
         ours, mimis = enhancer.enhance(noisy, 16000)[0], plain.encode(noisy)[0]
