@@ -16,6 +16,9 @@ from avste.evaluation.results import Results
 from avste.media.resample import resample
 
 GRID_MODEL = ROOT / "checkpoints/grid.safetensors"
+KEEPS_WHITE_NOISE = pytest.mark.xfail(
+    reason="the general model hardly lowers white noise", raises=AssertionError, strict=True
+)
 SENTENCES = [
     "Place the red box at the end of the long table, and then bring the blue one here again.",
     "We walked down to the river before the rain, but the boats had already gone for the night.",
@@ -32,7 +35,12 @@ def talker(samples, random):
 
 
 @pytest.mark.parametrize(
-    ("checkpoint", "noise", "least_gain"), [(None, talker, 0.09), (GRID_MODEL, hiss, 0.06)]
+    ("checkpoint", "noise", "least_gain"),
+    [
+        (None, talker, 0.09),
+        pytest.param(None, hiss, 0.15, marks=KEEPS_WHITE_NOISE),
+        (GRID_MODEL, hiss, 0.06),
+    ],
 )
 def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(
     mimi, checkpoint, noise, least_gain
