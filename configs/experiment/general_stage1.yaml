@@ -1,50 +1,31 @@
 # @package _global_
-# The general model's mask and lip cue, which train without Mimi. scripts/general.sh runs it.
-defaults:
-  - override /size: small
-  - override /trainer: small
-  - override /data: grid_speakers
-  - override /noise: general
+# The start of the general model: the second stage's model, on plainer scenes and a plainer loss.
+defaults: [general_stage2, _self_]
 
+init: null
 output: runs/general_stage1
-size: {layers: 1, width: 128, ffn_width: 384}
-model:
-  video: {name: lips}
-  head: {name: token}  # it takes no part yet
-  dropout: 0.0
-  layerdrop: 0.0
+seed: 0
 loss:
   terms:
-    first_guess: {weight: 0.0}
-    token: {weight: 0.0}
-    latent: {weight: 0.0}
-    lip_cue: 1.0
+    envelope: {weight: 0.0}
+    pass_gate: {worst_step_weight: 0.0}
+    lip_cue: {speaking_weight: 1.0}
 variety:
-  speech_share: 0.1
-  scenes:
-    count: 8
-    corpora:
-      grid: {share: 0.06, train: "${data.root}/grid/train.jsonl", valid: "${data.root}/grid/valid.jsonl"}
-      librispeech: {share: 0.58, train: "${data.root}/librispeech/all.jsonl"}
-      speechocean: {share: 0.14, train: "${data.root}/speechocean/all.jsonl"}
   audio:
     room: {share: 0.3}
-    faint_noise: {share: 0.15}
+    synthetic_room: 0.0
+    compressor: 0.0
+    level: {dbfs: [-55, -10]}
   noise:
-    second_noise: {share: 0.1}
+    synthetic_noise: 0.0
+    mild_noise: {share: 0.1}
   video:
-    simulated_cue: 1.0
-  features:
-    audio_dropout: 0.0
+    simulated_cue: {loudness_correlation: [0.0, 0.85]}
+    missed_speech: 0.0
+    slight_motion: 0.0
+    slow_camera: 0.0
+    blurred: {share: 0.02, sigma_pixels: [2, 8]}
 trainer:
   steps: 12000
-  batch_frames: 1200
-  optimizer: muon
   learning_rate: 2.5e-3
-  weight_decay: 0.02
-  decay: linear
-  final_fraction: 0.02
-  mimi_share: 0.0
-  full_lookahead_share: 0.8
   valid_every_steps: 12000
-  valid_mixtures: 1

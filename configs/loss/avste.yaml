@@ -4,6 +4,8 @@ soft_share: 0.7  # of the target goes to the codewords nearest to the clean late
 terms:
   spectrum:  # of the masked audio
     weight: 20.0
+  envelope:  # of the masked audio, as STOI compares it
+    weight: 4.0
   pass_gate:
     weight: 0.3
   token:  # the cross-entropy of the semantic token

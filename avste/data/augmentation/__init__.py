@@ -6,6 +6,7 @@ from avste.data.augmentation import (  # noqa: F401  (they register theirs)
     features,
     noise,
     recording,
+    synthesis,
     video,
 )
 from avste.data.augmentation.base import (

@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from numpy.typing import NDArray
 
 from avste.data.augmentation.base import Augmentation, Example, register_augmentation
+from avste.data.augmentation.signals import smooth, smooth_noise
 from avste.data.lip_cue import widen
 from avste.media.video import Mouths
 from avste.options.registry import NonNegative, Positive, Share
+from avste.rates import FPS
 
 Range = tuple[float, float]
 
@@ -42,6 +43,43 @@ class Pose(Augmentation):
             affine = np.column_stack([matrix, shift])
             cv2.warpAffine(frame, affine, (side, side), result, borderMode=cv2.BORDER_REFLECT)
         example.mouths = Mouths(moved, present)
+
+
+@register_augmentation("slight_motion")
+class SlightMotion(Augmentation):
+    """A mouth that moves less: each frame is blended with the mean of the recent ones."""
+
+    @dataclass
+    class Options(Augmentation.Options):
+        motion: tuple[Share, Share] = (0.3, 0.9)  # the part of it that remains
+        mean_rate: Share = 0.1  # the weight of each new frame in that mean
+
+    def apply(self, example: Example, random: np.random.Generator) -> None:
+        options, (frames, present) = self.options, example.mouths
+        if not present.any():
+            return
+        motion, blended = random.uniform(*options.motion), frames.copy()
+        mean = frames[present.argmax()].astype(np.float32)
+        for index in present.nonzero()[0]:
+            frame = blended[index]
+            cv2.accumulateWeighted(frame, mean, options.mean_rate)
+            cv2.addWeighted(frame, motion, cv2.convertScaleAbs(mean), 1 - motion, 0, frame)
+        example.mouths = Mouths(blended, present)
+
+
+@register_augmentation("slow_camera")
+class SlowCamera(Augmentation):
+    """Fewer pictures a second, as a webcam gives in dim light. Each stays until the next."""
+
+    @dataclass
+    class Options(Augmentation.Options):
+        fps: tuple[Positive, Positive] = (10, 24)
+
+    def apply(self, example: Example, random: np.random.Generator) -> None:
+        if example.mouths.present.any():
+            period = FPS / random.uniform(*self.options.fps)  # in frames
+            taken = np.arange(len(example.cue)) // period * period
+            example.mouths = example.mouths.take(taken.astype(np.int64))
 
 
 @register_augmentation("light")
@@ -103,13 +141,13 @@ class SimulatedCue(Augmentation):
         options, (speaking, loudness), count = self.options, example.cue.T, len(example.cue)
         early, late = random.integers([options.max_early_frames + 1, options.max_late_frames + 1])
         moving = widen(speaking > 0.5, early, late) | (random.random() < options.restless_share)
-        logit = random.uniform(*options.margin) * _smooth(2.0 * moving - 1, random.uniform(0.5, 2))
+        logit = random.uniform(*options.margin) * smooth(2.0 * moving - 1, random.uniform(0.5, 2))
         logit += random.uniform(*options.deviation) * smooth_noise(
             count, random.uniform(1, 8), random
         )
         probability = 1 / (1 + np.exp(-logit - random.uniform(*options.bias)))
 
-        correlation, true = random.uniform(*options.loudness_correlation), _smooth(loudness, 0.8)
+        correlation, true = random.uniform(*options.loudness_correlation), smooth(loudness, 0.8)
         spoken = true[speaking > 0.5] if speaking.any() else true
         guess = correlation * (true - spoken.mean()) / (spoken.std() + 0.05)
         guess += np.sqrt(1 - correlation**2) * smooth_noise(count, 1.5, random)
@@ -118,17 +156,20 @@ class SimulatedCue(Augmentation):
         example.simulated_cue = np.stack([probability, level], axis=-1).astype(np.float32)
 
 
-def smooth_noise(count: int, frames: float, random: np.random.Generator) -> NDArray[np.float64]:
-    """`[count]` with a deviation of 1, smoothed by a Gaussian whose own is `frames`."""
-    kernel = _gaussian(frames)
-    noise = random.standard_normal(count + len(kernel) - 1)
-    return np.convolve(noise, kernel / np.linalg.norm(kernel), "valid")
+@register_augmentation("missed_speech")
+class MissedSpeech(Augmentation):
+    """A simulated cue that for some stretches takes a speaking face for a still one."""
 
+    @dataclass
+    class Options(Augmentation.Options):
+        smooth_frames: Range = (3, 20)  # sets how long the stretches are
+        threshold: Range = (-0.5, 1.2)  # in deviations of that smooth noise; higher is rarer
+        depth: Range = (1.5, 6.0)  # the logit falls by this for each deviation above it
 
-def _smooth(x: NDArray[np.floating], frames: float) -> NDArray[np.float64]:
-    kernel = _gaussian(frames)
-    return np.convolve(np.pad(x, len(kernel) // 2, "edge"), kernel, "valid")
-
-
-def _gaussian(deviation: float) -> NDArray[np.float64]:
-    return np.asarray(cv2.getGaussianKernel(2 * round(3 * deviation) + 1, deviation)[:, 0], float)
+    def apply(self, example: Example, random: np.random.Generator) -> None:
+        options, cue = self.options, example.simulated_cue
+        doubt = smooth_noise(len(cue), random.uniform(*options.smooth_frames), random)
+        excess = (doubt - random.uniform(*options.threshold)).clip(min=0)
+        odds = np.exp(-random.uniform(*options.depth) * excess).astype(np.float32)
+        # Dividing both numbers by this multiplies the odds of speaking by `odds`.
+        example.simulated_cue = cue / (cue[:, 0] + (1 - cue[:, 0]) / odds)[:, None]

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from avste.data.augmentation.base import Augmentation, Example, register_augmentation
-from avste.data.augmentation.recording import WithManifest, stretch
+from avste.data.augmentation.recording import WithManifest
+from avste.data.augmentation.signals import stretch
 from avste.data.mixing import cover, rms
 from avste.options.registry import NonNegative, Positive, Share
 

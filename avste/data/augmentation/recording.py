@@ -5,14 +5,23 @@ from dataclasses import dataclass
 import numpy as np
 
 from avste.data.augmentation.base import Augmentation, Example, register_augmentation
+from avste.data.augmentation.signals import (
+    at_rms,
+    coloured_bins,
+    equalise,
+    fft_size,
+    reverberate,
+    smooth,
+    stretch,
+    waveform,
+)
+from avste.data.lip_cue import frame_levels_db
 from avste.data.manifest import Clip
 from avste.data.mixing import cover, rms
 from avste.errors import InputError
 from avste.media.audio import Audio
 from avste.options.registry import Count, NonNegative, Positive, Share
-from avste.rates import SAMPLE_RATE, SAMPLES_PER_FRAME
-
-LOWEST_HZ = 50.0
+from avste.rates import SAMPLE_RATE
 
 
 class OfRecording(Augmentation):
@@ -54,9 +63,7 @@ class Room(WithManifest, OfRecording):
         response = response[np.abs(response).argmax() :][: len(audio)].copy()
         direct = round(self.options.direct_ms * SAMPLE_RATE / 1000)
         response[direct:] *= 10 ** (random.uniform(*self.options.echo_db) / 20)
-        size = _fft_size(len(audio) + len(response))
-        wet = _waveform(np.fft.rfft(audio, size) * np.fft.rfft(response, size), size)
-        return _at_rms(wet[: len(audio)], rms(audio))
+        return reverberate(audio, response)
 
 
 @register_augmentation("microphone")
@@ -77,7 +84,7 @@ class Microphone(OfRecording):
 
         def filtered(audio: Audio) -> Audio:
             gains_db = random.normal(0, options.deviation_db, options.points)
-            return _at_rms(_equalise(audio, gains_db, cutoff_hz), rms(audio))
+            return at_rms(equalise(audio, gains_db, cutoff_hz), rms(audio))
 
         example.speech = filtered(example.speech)
         if example.noise is not None:
@@ -116,19 +123,15 @@ class Hum(OfRecording):
 
     def apply(self, example: Example, random: np.random.Generator) -> None:
         options, samples = self.options, len(example.speech)
-        size, octaves = _fft_size(samples), np.arange(np.log2(SAMPLE_RATE / 2 / LOWEST_HZ))
-        gains_db = random.normal(
-            octaves * random.uniform(*options.slope_db_per_octave), options.deviation_db
-        )
-        bins = random.standard_normal((size // 2 + 1, 2), np.float32).view(np.complex64)[:, 0]
-        bins = bins * _response(size, gains_db)
+        size, slope = fft_size(samples), random.uniform(*options.slope_db_per_octave)
+        bins = coloured_bins(size, slope, options.deviation_db, random)
         if random.random() < options.tone_share:
             orders = np.arange(1, options.harmonics + 1)
             at = (orders * random.uniform(*options.tone_hz) * size / SAMPLE_RATE).astype(int)
             total = np.linalg.norm(bins)
             bins[at.clip(max=len(bins) - 1)] += total * random.normal(0, 2, len(at)) / orders
         level = example.utterance_rms * 10 ** (-random.uniform(*options.snr_db) / 20)
-        example.speech = example.speech + _at_rms(_waveform(bins, size)[:samples], level)
+        example.speech = example.speech + at_rms(waveform(bins, size)[:samples], level)
 
 
 @register_augmentation("faint_noise")
@@ -142,7 +145,29 @@ class FaintNoise(WithManifest, OfRecording):
     def apply(self, example: Example, random: np.random.Generator) -> None:
         noise = cover(self.reader, self.draw(random), len(example.speech), random)
         level = example.utterance_rms * 10 ** (-random.uniform(*self.options.snr_db) / 20)
-        example.speech = example.speech + _at_rms(noise, level)
+        example.speech = example.speech + at_rms(noise, level)
+
+
+@register_augmentation("compressor")
+class Compressor(OfRecording):
+    """Lowers the loud parts of the speech, as broadcasts do, so that its room is heard more."""
+
+    @dataclass
+    class Options(Augmentation.Options):
+        threshold_db: tuple[float, float] = (-18, 0)  # against the level of the utterances
+        ratio: tuple[Positive, Positive] = (1.5, 6)
+        step_ms: Count = 10
+        smooth_steps: tuple[Positive, Positive] = (1, 10)
+
+    def apply(self, example: Example, random: np.random.Generator) -> None:
+        options, speech = self.options, example.speech
+        step = options.step_ms * SAMPLE_RATE // 1000
+        levels_db = frame_levels_db(speech, step) - 20 * np.log10(max(example.utterance_rms, 1e-5))
+        excess_db = (levels_db - random.uniform(*options.threshold_db)).clip(min=0)
+        gains_db = excess_db * (1 / random.uniform(*options.ratio) - 1)
+        gains = 10 ** (smooth(gains_db, random.uniform(*options.smooth_steps)) / 20)
+        gains = np.interp(np.arange(len(speech)) / step - 0.5, np.arange(len(gains)), gains)
+        example.speech = at_rms(speech * gains.astype(np.float32), rms(speech))
 
 
 @register_augmentation("level")
@@ -158,37 +183,3 @@ class Level(OfRecording):
         gain = np.float32(wanted / max(example.utterance_rms, 1e-5))
         example.speech, example.utterance_rms = (example.speech * gain).clip(-1, 1), wanted
         example.noise = None if example.noise is None else example.noise * gain
-
-
-def stretch(samples: int, start: float, stop: float, ramp_ms: float) -> Audio:
-    """`[samples]`: 1 between two samples and 0 outside, with a ramp at each end."""
-    time = np.arange(samples, dtype=np.float32)
-    inside = np.minimum(time - np.float32(start), np.float32(stop) - time)
-    return (inside / np.float32(ramp_ms * SAMPLE_RATE / 1000)).clip(0, 1)
-
-
-def _equalise(audio: Audio, gains_db: np.ndarray, cutoff_hz: float) -> Audio:
-    size = _fft_size(len(audio) + SAMPLES_PER_FRAME)  # so that its end does not wrap around
-    response = _response(size, gains_db, cutoff_hz)
-    return _waveform(np.fft.rfft(audio, size) * response, size)[: len(audio)]
-
-
-def _response(size: int, gains_db: np.ndarray, cutoff_hz: float = np.inf) -> Audio:
-    """A gain for each bin, through points that are evenly spaced in octaves."""
-    hertz = np.linspace(0, SAMPLE_RATE / 2, 257)
-    points_hz = np.geomspace(LOWEST_HZ, SAMPLE_RATE / 2, len(gains_db))
-    gains = 10 ** (np.interp(hertz, points_hz, gains_db) / 20) / (1 + (hertz / cutoff_hz) ** 60)
-    return np.interp(np.fft.rfftfreq(size, 1 / SAMPLE_RATE), hertz, gains).astype(np.float32)
-
-
-def _waveform(bins: np.ndarray, size: int) -> Audio:
-    return np.asarray(np.fft.irfft(bins, size), np.float32)
-
-
-def _fft_size(samples: int) -> int:
-    """At least `samples`, with small prime factors only."""
-    return min(base << (-(-samples // base) - 1).bit_length() for base in (1, 3, 5, 9, 15))
-
-
-def _at_rms(audio: Audio, level: float) -> Audio:
-    return audio * np.float32(level / max(rms(audio), 1e-10))
