@@ -20,6 +20,7 @@ def load(
     lookahead_ms: float | None = None,
     restore_acoustic: bool = True,
     precision: str = "fp32",
+    compiled: bool = False,
 ) -> "Enhancer":
     """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file.
 
@@ -27,6 +28,7 @@ def load(
     `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
     `restore_acoustic=False` changes only the semantic token, as the paper does.
     `precision` of "bf16" or "int8" is faster at Large, and changes a few tokens, but not Mimi's.
+    `compiled=True` makes live steps faster. It takes a minute or two, once for each model.
     """
     # Imported here, so that `avste --help` need not wait for torch.
     from avste.live.enhancer import Enhancer
@@ -36,4 +38,5 @@ def load(
     network = checkpoints.load(checkpoints.general() if checkpoint is None else checkpoint)
     if lookahead_ms is not None:
         network.limit_lookahead(lookahead_ms)
-    return Enhancer(network.to(pick_device(device)).for_inference(precision), restore_acoustic)
+    network = network.to(pick_device(device)).for_inference(precision)
+    return Enhancer(network, restore_acoustic, compiled)

@@ -5,8 +5,9 @@ returns those of its outputs that are now final. A whole clip is a stream with o
 so there is no second forward path to keep in step.
 """
 
+import functools
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -24,6 +25,7 @@ class State:
 
     final: bool = False  # no input follows this piece
     memory: dict[Hashable, Any] = field(default_factory=dict)
+    fixed_shapes: bool = False  # the piece is being traced, so no shape may depend on its values
 
     @property
     def layout(self) -> Hashable:
@@ -40,13 +42,18 @@ class State:
         return cls(False, memory)
 
     def select(self, rows: list[int]) -> "State":
-        memory = {k: v[rows] if isinstance(v, Tensor) else v for k, v in self.memory.items()}
+        @functools.cache  # one copy to each device, and no wait for it
+        def index(device: torch.device) -> Tensor:
+            return torch.tensor(rows).to(device, non_blocking=True)
+
+        items = self.memory.items()
+        memory = {k: v[index(v.device)] if isinstance(v, Tensor) else v for k, v in items}
         return State(False, memory)
 
     def pieces(self, pieces: Sequence[Tensor]) -> Iterator[tuple[Tensor, "State"]]:
         """Each part of a piece that was cut up, with this state. Only the last can be final."""
         for index, piece in enumerate(pieces, start=1):
-            yield piece, State(self.final and index == len(pieces), self.memory)
+            yield piece, replace(self, final=self.final and index == len(pieces))
 
     def first(self, key: Hashable) -> bool:
         """Whether this is the first call with `key`."""

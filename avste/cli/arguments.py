@@ -87,6 +87,18 @@ def build_parser() -> Parser:
     enhance.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
     _face_options(enhance)
 
+    export = _command(commands, "export", "write a model's live step, with Mimi, as ONNX")
+    export.add_argument(
+        "checkpoint", nargs="?", metavar="CHECKPOINT", help="default: the general model"
+    )
+    export.add_argument(
+        "--output", type=Path, required=True, help=".onnx; its state goes beside it"
+    )
+    export.add_argument("--overwrite", action="store_true", help="replace an existing output")
+    export.add_argument("--precision", choices=["fp32", "int8"], default="fp32")
+    export.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
+    export.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
+
     duplex = commands.add_parser("duplex", help="SALM-Duplex, a dialogue model that you can train")
     steps = duplex.add_subparsers(required=True, metavar="STEP")
     _job(steps, "data", "make dialogues from text or from recordings", "duplex/")

@@ -102,13 +102,12 @@ class Transformer(nn.ModuleList):
 
     def _run(self, x: Tensor, state: State) -> Tensor:
         # In fp64, so that angles an hour into a stream are as exact as those at its start.
-        first = state.memory.get(self, torch.zeros(len(x), 1, dtype=torch.float64))
+        first = state.memory.get(self, x.new_zeros(x.shape[0], 1, dtype=torch.int64))
         state.memory[self], pairs = first + x.shape[1], WIDTH // HEADS // 2
-        steps = first + torch.arange(x.shape[1])
-        speeds = ROTARY_BASE ** -(torch.arange(pairs, dtype=torch.float64) / pairs)
-        angles = steps[..., None, None, None] * speeds
-        rotation = torch.stack([angles.cos(), angles.sin()]).float()
-        cos, sin = rotation.to(x.device, non_blocking=True)
+        steps = first + torch.arange(x.shape[1], device=x.device)
+        speeds = ROTARY_BASE ** -(torch.arange(pairs, dtype=torch.float64, device=x.device) / pairs)
+        angles = steps[..., None, None, None].double() * speeds
+        cos, sin = angles.cos().float(), angles.sin().float()
         x = x.float()  # the residual stream stays in fp32 under autocast
         for layer in self:
             x = layer(x, cos, sin, state)

@@ -139,6 +139,8 @@ class Mimi(nn.Module):
         return self._in_pieces(self.decoder, x, FRAMES_PER_TOKEN, state)[..., 0]
 
     def _in_pieces(self, stack: nn.Module, x: Tensor, steps_per_token: int, state: State) -> Tensor:
+        if x.shape[1] <= steps_per_token:
+            return stack(x, state)
         tokens = max(1, CPU_PIECE_TOKENS // len(x)) if x.is_cpu else GPU_PIECE_TOKENS
         pieces = state.pieces(x.split(tokens * steps_per_token, dim=1))
         return torch.cat([stack(*piece) for piece in pieces], dim=1)

@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
 from avste.codec.mimi import Mimi
@@ -70,20 +68,20 @@ class Engine:
     def run(self, pieces: Sequence[Piece], state: State) -> list[Enhanced]:
         """The pieces have one shape, and `state` has a row for each."""
         # Copies, since a caller could not change what inference mode made.
-        columns = [tensor.clone() for tensor in self._run(pieces, state)]
+        with torch.inference_mode():
+            *inputs, present = stack(pieces)
+            audio, mimi_audio, mouth = (x.to(self.mimi.device, non_blocking=True) for x in inputs)
+            results = self.forward(audio, mimi_audio, mouth, present, state)
+        columns = [tensor.clone() for tensor in results]
         return [Enhanced(*row) for row in zip(*columns, strict=True)]
 
-    @torch.inference_mode()
-    def _run(self, pieces: Sequence[Piece], state: State) -> tuple[Tensor, ...]:
+    def forward(
+        self, audio: Tensor, mimi_audio: Tensor, mouth: Tensor, present: Tensor, state: State
+    ) -> tuple[Tensor, ...]:
+        """From the fields of `Piece` to those of `Enhanced`, each with a row for each stream."""
         network, mimi = self.network, self.mimi
-        audio, mimi_audio, mouths = zip(*pieces, strict=True)
-        frames, present = zip(*mouths, strict=True)
-        encode = partial(MimiOutput.encode, mimi, network.config.logits)
-        source, shown = (
-            MimiInput(self._stack(mimi_audio), encode),
-            torch.from_numpy(np.stack(present)),
-        )
-        outputs = network(Inputs(self._stack(audio), self._stack(frames), shown, source), state)
+        source = MimiInput(mimi_audio, partial(MimiOutput.encode, mimi, network.config.logits))
+        outputs = network(Inputs(audio, mouth, present, source), state)
 
         noisy_codes = None if self.restore_acoustic else outputs.mimi_codes
         if self.unmasked is not None:
@@ -99,5 +97,11 @@ class Engine:
             confidence, gate = (x.where(changed, 1.0) for x in (confidence, gate))
         return codes.mT.contiguous(), confidence, gate, changed, cleaned
 
-    def _stack(self, arrays: Sequence[NDArray[Any]]) -> Tensor:
-        return torch.from_numpy(np.stack(arrays)).to(self.mimi.device, non_blocking=True)
+
+def stack(pieces: Sequence[Piece]) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """The audio at both rates, the mouths and `present`, each with a row for each piece."""
+    columns = zip(
+        *((audio, mimi_audio, *mouths) for audio, mimi_audio, mouths in pieces), strict=True
+    )
+    audio, mimi_audio, mouth, present = (torch.from_numpy(np.stack(column)) for column in columns)
+    return audio, mimi_audio, mouth, present

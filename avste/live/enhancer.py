@@ -9,6 +9,7 @@ from avste.codec.mimi import load_mimi
 from avste.live.arrays import Array
 from avste.live.camera import CameraStream
 from avste.live.engine import Engine, Enhanced
+from avste.live.runtimes import fastest_runtime
 from avste.live.streams import ALONE, VIDEO_WAIT_MS, Stream, StreamBatch
 from avste.model.network import Network
 from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, SAMPLES_PER_FRAME
@@ -17,13 +18,16 @@ from avste.rates import MOUTH_PIXELS, SAMPLE_RATE, SAMPLES_PER_FRAME
 class Enhancer:
     """Turns noisy audio and a mouth video into Mimi codes for Moshi. `avste.load` makes one."""
 
-    def __init__(self, network: Network, restore_acoustic: bool = True) -> None:
+    def __init__(
+        self, network: Network, restore_acoustic: bool = True, compiled: bool = False
+    ) -> None:
         self.network, self.device = network.eval(), network.device
         self.mimi = load_mimi(self.device)
         self.engine = Engine(network, self.mimi, restore_acoustic)
         # Layers pack their weights at their first call, which a live stream must not wait for.
         mouth = torch.zeros(1, MOUTH_PIXELS, MOUTH_PIXELS, dtype=torch.uint8)
         self.enhance(torch.zeros(SAMPLES_PER_FRAME), SAMPLE_RATE, mouth)
+        self.runtime = fastest_runtime(self.engine) if compiled else None
 
     @property
     def lookahead_ms(self) -> float:
@@ -52,13 +56,13 @@ class Enhancer:
         present: Array | None = None,
     ) -> Enhanced:
         """`enhance`, with each token's confidence, the gate's value and the cleaned audio."""
-        batch = self.batch()
+        batch = StreamBatch(self.engine)
         batch.join(ALONE, sample_rate)
         return batch.leave(ALONE, audio, mouth, present)
 
     def stream(self, sample_rate: int, video_wait_ms: float = VIDEO_WAIT_MS) -> Stream:
         """A new stream. A frame that lags the audio by more than `video_wait_ms` is given up."""
-        return Stream(self.engine, sample_rate, video_wait_ms)
+        return Stream(self.batch(), sample_rate, video_wait_ms)
 
     def camera(
         self,
@@ -69,9 +73,12 @@ class Enhancer:
         """A new stream that takes full frames with their times. It needs the `face` extra."""
         return CameraStream(self.stream(sample_rate, video_wait_ms), sample_rate, landmark_model)
 
-    def batch(self) -> StreamBatch:
-        """An empty batch, which streams can join and leave."""
-        return StreamBatch(self.engine)
+    def batch(self, capacity: int = 1) -> StreamBatch:
+        """An empty batch, which streams can join and leave.
+
+        A compiled step has room for `capacity` streams, and makes more when another joins.
+        """
+        return StreamBatch(self.engine, self.runtime, capacity)
 
     @torch.no_grad()
     def decode(self, codes: Tensor) -> Tensor:

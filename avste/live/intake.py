@@ -1,6 +1,7 @@
 """One stream's input: pieces of any size and rate in, whole steps on the model's clock out."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from avste.errors import InputError
 from avste.live.video_queue import VideoQueue
 from avste.media.audio import Audio
-from avste.media.resample import Resampler
+from avste.media.resample import Resampler, push_together
 from avste.media.video import Mouths
 from avste.model.filterbank import ROW_SAMPLES
 from avste.rates import (
@@ -52,13 +53,6 @@ class Intake:
     def seconds(self) -> float:
         return self.samples / self.sample_rate
 
-    def add(self, audio: Audio, mouths: Mouths | None, final: bool = False) -> None:
-        """`mouths` of None says that this audio has no video."""
-        self.samples += len(audio)
-        self.audio.add(audio, final)
-        self.mimi_audio.add(audio, final)
-        self.video.add(mouths, self.seconds, final)
-
     @property
     def steps(self) -> int:
         """How many `take` can give."""
@@ -92,17 +86,31 @@ class Intake:
         return self.video.taken or self.phase
 
 
+def add(
+    intakes: Sequence[Intake], pieces: Sequence[tuple[Audio, Mouths | None]], final: bool = False
+) -> None:
+    """Give each its audio and mouths. Mouths of None say that this audio has no video."""
+    queues, sounds = [], []
+    for intake, (audio, mouths) in zip(intakes, pieces, strict=True):
+        intake.samples += len(audio)
+        intake.video.add(mouths, intake.seconds, final)
+        if len(audio) or final:
+            queues += [intake.audio, intake.mimi_audio]
+            sounds += [audio, audio]
+    resampled = push_together([queue.resampler for queue in queues], sounds, final)
+    for queue, audio in zip(queues, resampled, strict=True):
+        queue.append(audio)
+
+
 class AudioQueue:
     def __init__(self, rate: int, new_rate: int) -> None:
         self.resampler = Resampler(rate, new_rate)
         self.waiting = np.zeros(0, np.float32)
         self.received = 0
 
-    def add(self, audio: Audio, final: bool) -> None:
-        if len(audio) or final:
-            resampled = self.resampler.push(audio, final)
-            self.waiting = np.concatenate([self.waiting, resampled])
-            self.received += len(resampled)
+    def append(self, resampled: Audio) -> None:
+        self.waiting = np.concatenate([self.waiting, resampled])
+        self.received += len(resampled)
 
     def take_until(self, index: int) -> Audio:
         count = len(self.waiting) - (self.received - index)

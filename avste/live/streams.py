@@ -10,15 +10,19 @@ from torch import Tensor
 from avste.errors import InputError
 from avste.live.arrays import Array, as_audio, as_mouths, as_sample_rate
 from avste.live.engine import Engine, Enhanced
-from avste.live.intake import Intake
+from avste.live.intake import Intake, add
+from avste.live.rows import Rows
+from avste.live.runtimes import Runtime
 from avste.live.sync import VideoSync
 from avste.live.video_queue import VideoQueue, VideoStatus
 from avste.media.audio import Audio
 from avste.media.video import Mouths
+from avste.options.checks import at_least
 from avste.streaming import State
 
 VIDEO_WAIT_MS = 400
 PIECE_STEPS = 100  # longer input runs in pieces, so that activations stay small
+FIXED_STEPS = 3  # of one piece; more are faster in one pass of torch than one by one
 NO_AUDIO = np.zeros(0, np.float32)
 ALONE = object()  # the name of a stream that has a batch to itself
 
@@ -33,8 +37,11 @@ class Group(NamedTuple):
 class StreamBatch:
     """Streams that share the model's passes. They join, pause and leave independently."""
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: Engine, runtime: Runtime | None = None, capacity: int = 1) -> None:
+        at_least(1, "", capacity=capacity)
         self._engine = engine
+        # With a compiled step, a stream moves here from its group once its shapes have settled.
+        self._rows = Rows(runtime, capacity) if runtime else None
         self._intakes: dict[Hashable, Intake] = {}
         self._groups: list[Group] = []
 
@@ -58,8 +65,8 @@ class StreamBatch:
             if not isinstance(piece, tuple | list) or not 1 <= len(piece) <= 3:
                 raise InputError(f"{_label(name)}a piece must be a tuple (audio, mouth)")
         checked = {name: self._check(name, *piece) for name, piece in pieces.items()}
-        for name, (audio, mouths) in checked.items():  # only now, so that a refusal changes nothing
-            self._intakes[name].add(audio, mouths)
+        # Only now, so that a refusal changes nothing.
+        add([self._intakes[name] for name in checked], list(checked.values()))
         done: dict[Hashable, list[Enhanced]] = {name: [] for name in pieces}
         while steps := {name: n for name in pieces if (n := self._intakes[name].steps)}:
             self._advance(set(steps), min(PIECE_STEPS, *steps.values()), done)
@@ -78,7 +85,7 @@ class StreamBatch:
         last = self._check(name, audio, mouth, present)
         intake = self._intakes[name]
         done: list[Enhanced] = []
-        intake.add(*last, final=True)
+        add([intake], [last], final=True)
         while intake.steps > PIECE_STEPS:
             self._advance({name}, PIECE_STEPS, {name: done})
         (group,) = self._detach({name})
@@ -110,6 +117,13 @@ class StreamBatch:
         self, names: set[Hashable], steps: int, done: dict[Hashable, list[Enhanced]]
     ) -> None:
         """Step these streams, in as few passes as the shapes of their states allow."""
+        if self._rows and steps <= FIXED_STEPS:
+            fixed = self._settled(self._rows, names)
+            for _ in range(steps if fixed else 0):
+                results = self._rows.run({name: self._intakes[name].take(1) for name in fixed})
+                for name, enhanced in results.items():
+                    done[name].append(enhanced)
+            names = names - fixed
         groups, alike = self._detach(names), defaultdict(list)
         for group in groups:
             alike[group.state.layout if len(groups) > 1 else None].append(group)
@@ -125,8 +139,20 @@ class StreamBatch:
             ):
                 done[name].append(enhanced)
 
+    def _settled(self, rows: Rows, names: set[Hashable]) -> set[Hashable]:
+        """Those of these streams that the fixed step can run, which are then in `rows`."""
+        for group in self._detach(names - rows.rows.keys()):
+            if group.state.layout == rows.step.layout:
+                rows.add(*group)
+            else:
+                self._groups.append(group)
+        return names & rows.rows.keys()
+
     def _detach(self, names: set[Hashable]) -> list[Group]:
         """Take out the groups of these streams, splitting those that also hold others."""
+        if self._rows:
+            for name in names & self._rows.rows.keys():
+                self._groups.append(Group((name,), self._rows.remove(name)))
         sides: dict[bool, list[Group]] = {True: [], False: []}
         for group in self._groups:
             for wanted, side in sides.items():
@@ -148,8 +174,8 @@ def _label(name: Hashable) -> str:
 class Stream:
     """Takes audio and mouths in pieces of any size, and returns tokens once they are final."""
 
-    def __init__(self, engine: Engine, sample_rate: int, video_wait_ms: float) -> None:
-        self._batch = StreamBatch(engine)
+    def __init__(self, batch: StreamBatch, sample_rate: int, video_wait_ms: float) -> None:
+        self._batch = batch
         self._batch.join(ALONE, sample_rate, video_wait_ms)
         self._video = self._batch._intake(ALONE).video
 

@@ -59,4 +59,4 @@ class Filterbank(nn.Module):
         # AV-HuBERT stops at the first frame that reaches the end, and fills the row with zeros.
         opening = (starts == 0) & state.first((self, "row"))
         energies = energies * (opening | (starts + WINDOW - HOP < end))
-        return F.layer_norm(energies.reshape(len(audio), -1, FEATURES), (FEATURES,))
+        return F.layer_norm(energies.unflatten(1, (-1, STACK)).flatten(2), (FEATURES,))

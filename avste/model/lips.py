@@ -12,7 +12,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avste.model.config import ModelConfig
-from avste.model.video import VideoFeatures, VideoFrontEnd, register_video
+from avste.model.video import VideoFeatures, VideoFrontEnd, chosen_frames, register_video
 from avste.nn.layers import ConvBeforeNorm
 from avste.nn.recurrent import StreamingLSTM
 from avste.options.registry import Count, Positive
@@ -62,7 +62,7 @@ class Lips(VideoFrontEnd):
             return VideoFeatures(
                 zeros(batch, 0, self.project.out_features), zeros(batch, 0, LIP_CUES)
             )
-        rows, steps = present.nonzero().T.contiguous().to(mouth.device, non_blocking=True)
+        rows, steps = chosen_frames(present, mouth.device, state)
         shown = present.to(mouth.device, non_blocking=True)
         pictures = self._standardise(mouth[rows, steps])
         x = pictures.new_zeros(batch, frames, *pictures.shape[1:]).index_put_(
@@ -77,8 +77,9 @@ class Lips(VideoFrontEnd):
         changes = recent.diff(dim=1) * (real[:, 1:] & real[:, :-1])[..., None, None]
         stacked = torch.cat([recent[:, -1:], self.options.motion_gain * changes], dim=1)
         embedded = x.new_zeros(batch, frames, self.lstm.input_size)
-        if len(rows):
+        if rows.shape[0]:
             embedded = embedded.index_put((rows, steps), self._embed(stacked).float())
+        embedded = embedded * shown[..., None]
         logits = self.cue(self.lstm(embedded[:, :, None], state)[:, :, 0]).float()
 
         moved = torch.zeros_like(shown).index_put_((rows, steps), changes[:, -1].flatten(1).any(1))

@@ -67,6 +67,7 @@ class Network(nn.Module):
         super().__init__()
         self.config = config = resolve_model(config)
         self.lookahead_frames = config.lookahead_frames  # see `limit_lookahead`
+        self.precision = "fp32"  # see `for_inference`
         self.encoder = Encoder(config)
         self.downsample = Readout(config)
         self.mask = MASKS[config.mask.name](config) if config.mask else None
@@ -114,6 +115,7 @@ class Network(nn.Module):
         pack(self, "fp32")
         pack(self.encoder, "fp32" if precision == "fp32" else "bf16")
         pack(self.encoder.layers, precision)  # nine tenths of the weights, and all that int8 takes
+        self.precision = precision
         return self.eval()
 
     def forward(

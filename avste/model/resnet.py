@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from avste.model.config import ModelConfig
-from avste.model.video import VideoFrontEnd, register_video
+from avste.model.video import VideoFrontEnd, chosen_frames, register_video
 from avste.nn.layers import ConvBeforeNorm, PReLU
 from avste.options.registry import Positive, Share
 from avste.rates import VIEW_PIXELS
@@ -77,9 +77,9 @@ class ResNet(VideoFrontEnd):
         x = state.windows(self, x, STEM_FRAMES, left=STEM_FRAMES - 1 - future, right=future)
         present = state.take((self, "present"), present, max(0, x.shape[1] - STEM_FRAMES + 1))
         features = x.new_zeros(*present.shape, self.project.out_features, dtype=torch.float32)
-        if not present.any():
+        rows, frames = chosen_frames(present, x.device, state)
+        if not rows.shape[0]:
             return features
-        rows, frames = present.nonzero().T.contiguous().to(x.device, non_blocking=True)
         return features.index_put((rows, frames), self.embed(self.stack(x, rows, frames)).float())
 
     def normalise(self, mouth: Tensor) -> Tensor:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+import torch
 from torch import Tensor, nn
 
 from avste.model.config import ModelConfig
@@ -43,6 +44,15 @@ class VideoFrontEnd(nn.Module):
         shown = present.to(mouth.device, non_blocking=True)[..., None]
         features = self(mouth * shown[..., None], present, state).float()
         return VideoFeatures(features * state.take((self, "shown"), shown, features.shape[1]))
+
+
+def chosen_frames(present: Tensor, device: torch.device, state: State) -> tuple[Tensor, Tensor]:
+    """The row and the time of each frame to compute: those that are present, or else all."""
+    if state.fixed_shapes:
+        index = torch.arange(present.numel(), device=device)
+        return index // present.shape[1], index % present.shape[1]
+    rows, frames = present.nonzero().T.contiguous().to(device, non_blocking=True)
+    return rows, frames
 
 
 VIDEO_FRONT_ENDS = Registry[VideoFrontEnd]("video front end")

@@ -7,7 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from avste.rates import FRAMES_PER_TOKEN
 from avste.streaming import State
+
+SPARE_SLOTS = FRAMES_PER_TOKEN  # of a ring buffer, which hold no key that a later query sees
+NEVER = 2**30  # the age of a slot that has not been written
 
 
 @dataclass(frozen=True)
@@ -34,56 +38,96 @@ def attend(
     may arrive at different paces. The result is `[batch, ready, heads * head_width]`. Keys from
     `lengths` `[batch]` on are padding.
     """
-    # `lead` counts the keys from the position of the first waiting query to the newest.
-    lead = state.memory.get((key, "lead"), 0) + keys.shape[1]
-    real = None
-    if window.past is not None and ((key, "real") in state.memory or not state.final):
-        real = _full_window(state, key, keys, window.past)
     queries = state.extend((key, "queries"), queries)
-    keys, values = state.extend((key, "keys"), keys), state.extend((key, "values"), values)
-    ready = queries.shape[1]
-    if not state.final:
+    keys, values = state.extend((key, "new keys"), keys), state.extend((key, "new values"), values)
+    # `lead` counts the keys from the position of the first waiting query to the newest.
+    cached_lead = state.memory.get((key, "lead"), 0)
+    ready, lead = queries.shape[1], cached_lead + keys.shape[1]
+    if not state.final:  # keys that no query needs yet wait too, which bounds the cache
         ready = 0 if window.future is None else max(0, min(ready, lead - window.future))
+        lead = min(lead, ready + (window.future or 0))
+    state.memory[key, "lead"] = lead - ready
+    queries = _split_off(state, (key, "queries"), queries, ready)
+    keys = _split_off(state, (key, "new keys"), keys, lead - cached_lead)
+    values = _split_off(state, (key, "new values"), values, lead - cached_lead)
 
-    first = keys.shape[1] - lead
-    visible = _band(ready, keys.shape[1], first, window, keys.device)
-    if real is not None:
-        visible = visible & real[:, None, None]
+    if window.past is None or (state.final and (key, "count") not in state.memory):
+        keys, values, ages = _all_keys(state, key, keys, values)
+    else:
+        reach = window.past + (window.future or 0)
+        keys, values, ages = _recent_keys(state, key, keys, values, reach)
+    # [batch or 1, 1, ready, keys]: by how many steps each key precedes each query.
+    behind = ages[:, None, None] - _countdown(ready, keys.device)[:, None] - (lead - ready)
+    visible = behind >= (-NEVER if window.future is None else -window.future)
+    if window.past is not None:
+        visible = visible & (behind <= window.past)
     if lengths is not None:
-        steps = torch.arange(keys.shape[1], device=keys.device)
+        steps = torch.arange(keys.shape[2], device=keys.device)
         # A padded query still sees itself, since some kernels make NaN of a row without keys.
-        own = steps == steps[first : first + ready, None]
-        visible = visible & ((steps < lengths[:, None, None, None]) | own)
+        visible = visible & ((steps < lengths[:, None, None, None]) | (behind == 0))
     # On a CPU the fused kernel's backward pass is several times slower in bf16.
     dtype = torch.float32 if keys.is_cpu else keys.dtype
-    q, k, v = (x.transpose(1, 2).to(dtype) for x in (queries[:, :ready], keys, values))
+    q, k, v = (x.to(dtype) for x in (queries, keys, values))
     with torch.autocast("cpu", enabled=False):
-        attended = F.scaled_dot_product_attention(q, k, v, visible, dropout)
-
-    forget = 0 if window.past is None else max(0, first + ready - window.past)
-    state.memory[key, "lead"], state.memory[key, "queries"] = lead - ready, queries[:, ready:]
-    state.memory[key, "keys"], state.memory[key, "values"] = keys[:, forget:], values[:, forget:]
-    if real is not None:
-        state.memory[key, "real"] = real[:, forget:]
-    return attended.transpose(1, 2).flatten(2)
+        return F.scaled_dot_product_attention(q, k, v, visible, dropout).transpose(1, 2).flatten(2)
 
 
-def _full_window(state: State, key: Hashable, keys: Tensor, past: int) -> Tensor:
-    """Which cached and new keys are real. A stream starts with a window of masked ones, so that
-    its state has one shape, and its steps one cost, from the start."""
-    batch, steps = keys.shape[:2]
-    if (key, "real") not in state.memory:
-        blank = keys.new_zeros(batch, past, *keys.shape[2:])
-        state.memory[key, "keys"] = state.memory[key, "values"] = blank
-        state.memory[key, "real"] = keys.new_zeros(batch, past, dtype=torch.bool)
-    return F.pad(state.memory[key, "real"], (0, steps), value=True)
+def _split_off(state: State, key: Hashable, x: Tensor, steps: int) -> Tensor:
+    """The first `steps` of `x` as `[batch, heads, steps, head_width]`. The others wait."""
+    state.memory[key] = x[:, steps:]
+    return x[:, :steps].transpose(1, 2)
 
 
-def _band(
-    queries: int, keys: int, first: int, window: AttentionWindow, device: torch.device
-) -> Tensor:
-    """`[queries, keys]`: which keys each query sees. Key `first` is at the first query's time."""
-    visible = torch.ones(queries, keys, dtype=torch.bool, device=device)
-    if window.future is not None:
-        visible.tril_(first + window.future)
-    return visible if window.past is None else visible.triu_(first - window.past)
+def _all_keys(
+    state: State, key: Hashable, keys: Tensor, values: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The earlier keys and values with these, and their ages `[1, keys]`: 0 for the newest."""
+    if (key, "keys") in state.memory:
+        keys = torch.cat([state.memory[key, "keys"], keys], dim=2)
+        values = torch.cat([state.memory[key, "values"], values], dim=2)
+    state.memory[key, "keys"], state.memory[key, "values"] = keys, values
+    return keys, values, _countdown(keys.shape[2], keys.device)[None]
+
+
+def _recent_keys(
+    state: State, key: Hashable, keys: Tensor, values: Tensor, reach: int
+) -> tuple[Tensor, Tensor, Tensor]:
+    """`_all_keys` for at least the last `reach` earlier ones, with ages `[batch, keys]`.
+
+    They are kept in a ring buffer, in which step t has slot t modulo its size. So a stream's state
+    has one shape from its start, and a live step writes its own keys and copies no others.
+    """
+    batch, heads, steps, width = keys.shape
+    size, memory, device = reach + SPARE_SLOTS, state.memory, keys.device
+    if (key, "count") not in memory:
+        memory[key, "count"] = torch.zeros(batch, 1, dtype=torch.int64, device=device)
+        memory[key, "keys"], memory[key, "values"] = (
+            keys.new_zeros(batch, heads, size, width) for _ in range(2)
+        )
+    rings, before = (memory[key, "keys"], memory[key, "values"]), memory[key, "count"]
+    count = memory[key, "count"] = before + steps
+
+    def ring_ages(written: Tensor) -> Tensor:
+        ages = (written + _countdown(size, device)) % size
+        return ages.where(ages < written, NEVER)
+
+    if steps <= SPARE_SLOTS and not (state.final or keys.requires_grad):
+        result = *rings, ring_ages(count)
+    else:
+        ages = torch.cat(
+            [ring_ages(before) + steps, _countdown(steps, device).expand(batch, -1)], 1
+        )
+        result = torch.cat([rings[0], keys], 2), torch.cat([rings[1], values], 2), ages
+    if kept := 0 if state.final else min(steps, size):
+        index = (
+            torch.arange(batch, device=device)[:, None, None],
+            torch.arange(heads, device=device)[:, None],
+            (count[:, None] + torch.arange(-kept, 0, device=device)) % size,
+        )
+        for ring, new in zip(rings, (keys, values), strict=True):
+            ring[index] = new[:, :, -kept:].to(ring.dtype)
+    return result
+
+
+def _countdown(count: int, device: torch.device) -> Tensor:
+    return torch.arange(count - 1, -1, -1, device=device)

@@ -3,6 +3,7 @@
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from avste.nn import portable
 from avste.nn.kernels import Product, packed_product
 from avste.nn.packing import Packable
 from avste.streaming import State
@@ -39,21 +40,20 @@ class CausalConv(nn.Conv2d, Packable):
         super().__init__(inputs, outputs, (1, size), (1, stride), groups=groups, bias=bias)
         self.left = size - stride if left is None else left
 
-    def pack(self, precision: str) -> None:
-        large = self.kernel_size[1] == 1 or self.weight.numel() > MATRIX_MIN_WEIGHTS
-        if self.groups == 1 and large:
-            super().pack(precision)
-
     def forward(self, x: Tensor, state: State) -> Tensor:  # type: ignore[override]
         """`[batch, time, inputs]` to `[batch, time / stride, outputs]`."""
         size, stride = self.kernel_size[1], self.stride[1]
         if size > 1:
             x = state.windows(self, x, size, stride, self.left)
-        product = self.packed(x, self._product) if x.is_cpu and x.shape[1] else None
+        large = size == 1 or self.weight.numel() > MATRIX_MIN_WEIGHTS
+        as_matrix = (
+            self.groups == 1 and (large or portable.precision.get()) and x.is_cpu and x.shape[1]
+        )
+        product = self.packed(x, self._product) if as_matrix else None
         if product is None:
             return convolve(x, self.weight, self.bias, stride, self.groups)
         if size > 1 or stride > 1:
-            x = x.flatten(1).unfold(1, size * self.in_channels, stride * self.in_channels)
+            x = x.unfold(1, size, stride).mT.flatten(2)
         return product(x)
 
     def _product(self, precision: str) -> Product:

@@ -11,7 +11,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-Product = Callable[[Tensor], Tensor]
+from avste.nn import portable
+from avste.nn.portable import Product, quantise
 
 
 def packed_product(weight: Tensor, bias: Tensor | None, precision: str = "fp32") -> Product:
@@ -23,13 +24,17 @@ def packed_product(weight: Tensor, bias: Tensor | None, precision: str = "fp32")
     weight, bias = weight.detach(), None if bias is None else bias.detach()
     fast = _int8_product if precision == "int8" else _onednn_product
     build = fast if weight.is_cpu and _works(fast, precision) else _plain_product
+    if portable.precision.get():
+        if precision == "int8":
+            return portable.int8_product(weight, bias)
+        build = _plain_product
     product, outputs = build(weight, bias, float_dtype(precision)), len(weight)
     return lambda x: product(x) if x.numel() else x.new_zeros(*x.shape[:-1], outputs).float()
 
 
 def float_dtype(precision: str) -> torch.dtype:
     """The type that a kernel without an int8 form computes in."""
-    return torch.float32 if precision == "fp32" else torch.bfloat16
+    return torch.float32 if precision == "fp32" or portable.precision.get() else torch.bfloat16
 
 
 @functools.cache
@@ -60,10 +65,9 @@ def _onednn_product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> 
 
 def _int8_product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Product:
     """With a scale for each output's weights and for each frame, so no frame affects another."""
-    weight_peaks = weight.float().abs().amax(1).clamp(min=1e-12)
-    quantised = (weight * (127 / weight_peaks[:, None])).round().to(torch.int8)
+    quantised, scales = quantise(weight)
     matrix = torch.ops.onednn.qlinear_prepack(quantised, [2, weight.shape[1]])
-    scales, zero_points = weight_peaks / 127, torch.zeros_like(weight_peaks, dtype=torch.int64)
+    zero_points = torch.zeros_like(scales, dtype=torch.int64)
     offset = torch.zeros_like(scales) if bias is None else bias
     middle = scales.new_tensor(128.5)  # the extra half makes the cast below round to nearest
     linear = torch.ops.onednn.qlinear_pointwise.default

@@ -8,10 +8,12 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_weights
 
+from avste.nn import portable
 from avste.nn.kernels import Product, RowPReLU, float_dtype, packed_product
 from avste.nn.packing import Packable
 
 MATRIX_MIN_WEIGHTS = 2**17  # with fewer, copying the input's windows costs more than it saves
+INT8_MIN_CHANNELS = 64  # likewise
 
 
 class PReLU(nn.PReLU):
@@ -19,7 +21,7 @@ class PReLU(nn.PReLU):
 
     def forward(self, input: Tensor) -> Tensor:
         rows, stock = input.permute(0, 2, 3, 1), not input.is_cpu or torch.compiler.is_compiling()
-        if stock or input.numel() < 2**15 or not rows.is_contiguous():
+        if stock or portable.precision.get() or input.numel() < 2**15 or not rows.is_contiguous():
             return super().forward(input)
         slopes = self.weight.repeat(rows.shape[2])  # a whole image row is long enough to vectorise
         result = RowPReLU.apply(rows.reshape(-1, len(slopes)), slopes)
@@ -66,7 +68,9 @@ class ConvBeforeNorm(nn.Conv2d, Packable):
             self.weight, None, norm.running_mean, norm.running_var, norm.eps, norm.weight, norm.bias
         )
         size, stride, dtype = self.kernel_size[0], self.stride[0], float_dtype(precision)
-        if not (weight.is_cpu and weight.numel() > MATRIX_MIN_WEIGHTS):
+        if portable.precision.get() == "int8" and self.in_channels >= INT8_MIN_CHANNELS:
+            return portable.int8_convolution(weight.detach(), bias.detach(), stride)
+        if portable.precision.get() or not (weight.is_cpu and weight.numel() > MATRIX_MIN_WEIGHTS):
             kernel = weight.detach().to(dtype).contiguous(memory_format=torch.channels_last)
             offset = bias.detach().to(dtype)
             return lambda x: F.conv2d(x.to(dtype), kernel, offset, stride, size // 2).float()

@@ -13,6 +13,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avste.errors import InputError
+from avste.nn import portable
 from avste.nn.kernels import Product, packed_product
 from avste.options.checks import one_of
 from avste.runtime.hardware import has_int8
@@ -33,7 +34,11 @@ class Derived:
 
     def get(self, build: Callable[[], Value], sources: list[Tensor], key: Hashable = None) -> Value:
         # torch counts the in-place changes of every tensor, but for those of inference mode.
-        stamp = key, *[(x.data_ptr(), x.is_inference() or x._version) for x in sources]
+        stamp = (
+            key,
+            portable.precision.get(),
+            *[(x.data_ptr(), x.is_inference() or x._version) for x in sources],
+        )
         if stamp != self._stamp:
             with torch.no_grad():
                 self._value, self._stamp = build(), stamp

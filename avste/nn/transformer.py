@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from avste.nn import portable
 from avste.nn.attention import AttentionWindow, attend
 from avste.nn.conv import convolve
 from avste.nn.kernels import Product, float_dtype, packed_product
@@ -46,14 +47,15 @@ class PositionConv(Packable):
     def _packed_convolution(self, precision: str) -> Product:
         taps, groups, kernel = self.taps, self.groups, self._kernel().to(float_dtype(precision))
         matrices = kernel.permute(0, 2, 3, 1).flatten(1).chunk(groups)
+        precision = portable.precision.get() or precision
         products = [packed_product(matrix, None, precision) for matrix in matrices]
 
         def run(context: Tensor) -> Tensor:
             context, steps = context.to(kernel.dtype), context.shape[1] - taps + 1
             if not (context.is_cpu and 0 < steps <= FEW_STEPS):
                 return convolve(context, kernel, None, groups=groups)
-            windows = context.unflatten(2, (groups, -1)).unfold(1, taps, 1)
-            by_group = windows.permute(2, 0, 1, 4, 3).flatten(3)  # [groups, batch, steps, inputs]
+            # Each is [batch, steps, inputs].
+            by_group = (x.unfold(1, taps, 1).mT.flatten(2) for x in context.chunk(groups, dim=2))
             return torch.cat([f(x) for f, x in zip(products, by_group, strict=True)], dim=-1)
 
         return run

@@ -1,0 +1,157 @@
+"""What runs a fixed step: ONNX Runtime on a CPU, a CUDA graph on a GPU, and otherwise torch."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from importlib.metadata import version
+
+import torch
+from torch import Tensor
+
+from avste.codec.cache import cache_folder
+from avste.errors import InputError
+from avste.io.entries import read_entry, write_entry
+from avste.io.provenance import describe_code
+from avste.live import export
+from avste.live.engine import Engine
+from avste.live.step import INPUTS, OUTPUTS, Step
+from avste.model.network import model_parts
+from avste.runtime.extras import require
+
+log = logging.getLogger(__name__)
+
+CACHED_GRAPHS = 4  # the newest are kept; each holds its weights, and Mimi's
+
+Run = Callable[[], Sequence[Tensor]]  # returns `OUTPUTS`, which its next call may overwrite
+
+
+class Runtime:
+    """Plain torch."""
+
+    any_rows = True  # whether it is cheap to bind another range of a batch's rows
+
+    def __init__(self, step: Step) -> None:
+        self.step = step
+
+    def bind(self, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Run:
+        """A function that steps on what these tensors then hold, and changes `state` in place.
+
+        No row of `inputs` may be active yet, since binding can take trial steps.
+        """
+
+        @torch.inference_mode()
+        def run() -> Sequence[Tensor]:
+            results = self.step(*inputs, *state)
+            for held, new in zip(state, results[len(OUTPUTS) :], strict=True):
+                if new is not held:
+                    held.copy_(new)
+            return results[: len(OUTPUTS)]
+
+        return run
+
+
+class CudaGraph(Runtime):
+    """Records torch's kernels once, and replays them with one launch."""
+
+    any_rows = False
+
+    def bind(self, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Run:
+        run = super().bind(inputs, state)
+        try:
+            with torch.cuda.device(inputs[0].device):
+                side, graph = torch.cuda.Stream(), torch.cuda.CUDAGraph()
+                side.wait_stream(torch.cuda.current_stream())
+                with torch.cuda.stream(side):
+                    run()  # libraries choose kernels and allocate at their first call
+                torch.cuda.current_stream().wait_stream(side)
+                with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+                    results = run()
+        except RuntimeError as error:
+            log.warning("Stepping without a CUDA graph: %s", str(error).splitlines()[0])
+            return run
+
+        def replay() -> Sequence[Tensor]:
+            graph.replay()
+            return results
+
+        return replay
+
+
+class OnnxRuntime(Runtime):
+    def __init__(self, step: Step) -> None:
+        super().__init__(step)
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between steps
+        graph = _cached_graph(step)
+        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        with torch.inference_mode():
+            self.results = step(*step.silence, *(x.clone() for x in step.start))[: len(OUTPUTS)]
+
+    def bind(self, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Run:
+        """Each state's output has its input's memory, so the runtime copies no ring buffer."""
+        binding, names = self.session.io_binding(), self.step.state_names
+        results = [torch.empty(len(inputs[0]), *x.shape[1:], dtype=x.dtype) for x in self.results]
+        for bind, named, tensors in (
+            (binding.bind_input, [*INPUTS, *names], [*inputs, *state]),
+            (
+                binding.bind_output,
+                [*OUTPUTS, *(export.NEXT + n for n in names)],
+                [*results, *state],
+            ),
+        ):
+            for name, tensor in zip(named, tensors, strict=True):
+                array = tensor.numpy()
+                bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
+
+        def run() -> Sequence[Tensor]:
+            self.session.run_with_iobinding(binding)
+            return results
+
+        return run
+
+
+def fastest_runtime(engine: Engine) -> Runtime | None:
+    """None, with a warning, for a model that only the engine itself can run."""
+    on_cpu = engine.mimi.device.type == "cpu"
+    if on_cpu:
+        for module in ("onnxruntime", "onnxscript"):
+            require(module, "onnx", "a compiled step")
+    try:
+        return (OnnxRuntime if on_cpu else CudaGraph)(Step(engine))
+    except InputError as error:
+        log.warning("Streams will run in plain torch: %s", error)
+        return None
+
+
+def _cached_graph(step: Step) -> bytes:
+    path = cache_folder() / "steps" / _digest(step.engine)
+    if (graph := read_entry(path)) is None:
+        log.info("Compiling the live step, once for this model. It takes a minute or two.")
+        write_entry(path, graph := export.to_onnx(step))
+    with suppress(OSError):  # a cache that is read-only, or that another process is tidying
+        os.utime(path)
+        entries = sorted(path.parent.glob("[!.]*"), key=lambda entry: entry.stat().st_mtime)
+        for old in entries[:-CACHED_GRAPHS]:
+            old.unlink()
+    return graph
+
+
+def _digest(engine: Engine) -> str:
+    """Of all that the graph depends on."""
+    network = engine.network
+    code = describe_code(export.__name__, model_parts(network.config))
+    if None in code["files"].values():
+        raise InputError(
+            "one of the model's parts has no source file, so its step cannot be cached"
+        )
+    settings = network.config, network.lookahead_frames, network.precision, engine.restore_acoustic
+    described = code, version("onnxscript"), settings, engine.mimi.fingerprint
+    digest = hashlib.sha1(repr(described).encode(), usedforsecurity=False)
+    for tensor in network.state_dict().values():
+        digest.update(tensor.numpy().ravel("K").data)
+    return digest.hexdigest()
