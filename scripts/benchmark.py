@@ -18,6 +18,7 @@ BENCHMARKS = {
     "evaluation": "token accuracy over the grid, beside a loop over the clips",
     "commands": "each command and API call, on an input and on ten times that",
     "hour": "step time, memory and accuracy along a long stream",
+    "live": "start-up of `avste live`, and its delay in Chromium, at first and after some minutes",
 }
 
 
@@ -40,6 +41,8 @@ def main() -> None:
     commands.choices["train"].add_argument("--frames", type=int, help="400 on a CPU, else 4000")
     commands.choices["faces"].add_argument("video", type=Path, help="of a talking face")
     commands.choices["hour"].add_argument("--minutes", type=float, default=60)
+    commands.choices["live"].add_argument("--minutes", type=float, default=10)
+    commands.choices["live"].add_argument("--video", type=Path, help="default: a drawn face")
     arguments = parser.parse_args()
 
     with user_facing():

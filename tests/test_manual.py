@@ -22,7 +22,7 @@ PAGES = [
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"report"},
+    {"report", "web"},
     {"evaluation"},
     {"duplex", "demo"},
     {"training", "dialogue"},

@@ -87,6 +87,8 @@ def build_parser() -> Parser:
     enhance.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
     _face_options(enhance)
 
+    _live(commands)
+
     duplex = commands.add_parser("duplex", help="SALM-Duplex, a dialogue model that you can train")
     steps = duplex.add_subparsers(required=True, metavar="STEP")
     _job(steps, "data", "make dialogues from text or from recordings", "duplex/")
@@ -102,6 +104,25 @@ def build_parser() -> Parser:
     answer.add_argument("--overwrite", action="store_true", help="replace an existing output")
     answer.add_argument("--device", default="auto")
     return parser
+
+
+def _live(commands: Any) -> None:
+    live = _command(commands, "live", "serve a page that enhances your camera and microphone")
+    live.add_argument("--port", type=int, default=8765, metavar="N", help="default: %(default)s")
+    live.add_argument("--host", default="127.0.0.1", help="any but loopback gets a token")
+    live.add_argument("--token", action="store_true", help="demand a token on loopback too")
+    live.add_argument("--certificate", type=Path, metavar="FILE", help="serve HTTPS; in PEM format")
+    live.add_argument("--key", type=Path, metavar="FILE", help="the certificate's private key")
+    live.add_argument("--max-streams", type=int, default=4, metavar="N", help="default: 4 tabs")
+    live.add_argument("--checkpoint", metavar="C", help="default: the general model")
+    live.add_argument("--device", default="auto")
+    live.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")
+    live.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
+    live.add_argument("--landmark-model", type=Path, metavar="FILE", help="dlib's, of 68 points")
+    partner = live.add_mutually_exclusive_group()
+    partner.add_argument("--moshi", metavar="NAME", help="talk to Moshi: a hub name or a folder")
+    partner.add_argument("--duplex", metavar="C", help="talk to this duplex model")
+    live.add_argument("--voice", metavar="C", help="the duplex model's personalised decoder")
 
 
 def _command(commands: Any, name: str, summary: str) -> Parser:
