@@ -70,7 +70,7 @@ class Conversation:
 
     @torch.no_grad()
     def reply(self, raw: Audio, codes: Tensor | None) -> Audio:
-        """The agent's next 80 ms, after the enhancer's `codes` `[8]` or else Mimi's own of `raw`."""
+        """The agent's next 80 ms, after the enhancer's `codes` `[8]` or else Mimi's of `raw`."""
         mimi = self._partner.decoder
         if codes is None:
             audio = torch.from_numpy(raw)[None].to(mimi.device)

@@ -46,8 +46,14 @@ SOUNDS: dict[str, Callable[[np.random.Generator], Audio]] = {
 }
 
 
+def generate(name: str) -> Audio:
+    """At 16 kHz, and the same every time."""
+    audio = SOUNDS[name](generator("sound", name))
+    return 0.9 * audio / np.abs(audio).max()
+
+
 @functools.cache
 def wav(name: str) -> bytes:
-    audio, file = SOUNDS[name](generator("sound", name)), io.BytesIO()
-    soundfile.write(file, 0.9 * audio / np.abs(audio).max(), SAMPLE_RATE, format="WAV")
+    file = io.BytesIO()
+    soundfile.write(file, generate(name), SAMPLE_RATE, format="WAV")
     return file.getvalue()

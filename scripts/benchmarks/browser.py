@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import cv2
-from playwright.sync_api import Browser, Playwright
+from playwright.sync_api import Browser, Page, Playwright
 
 from avste.errors import InputError
 from avste.media.video import Image
@@ -36,7 +36,7 @@ def serve(*options: str) -> Iterator[tuple[str, "subprocess.Popen[str]"]]:
 
 
 def launch(playwright: Playwright, camera: Path, microphone: Path) -> Browser:
-    """It loops over the two files, a .y4m and a .wav. A page must still be granted their use."""
+    """It loops over the two files, a .y4m and a .wav."""
     if (chromium := find_chromium()) is None:
         raise InputError("there is no Chromium on PATH")
     options = [
@@ -46,6 +46,13 @@ def launch(playwright: Playwright, camera: Path, microphone: Path) -> Browser:
         "--disable-gpu",
     ]
     return playwright.chromium.launch(executable_path=chromium, args=options)
+
+
+def new_page(chromium: Browser, allowed: bool = True) -> Page:
+    """With `probe.js` in it, and if `allowed`, with the use of camera and microphone."""
+    page = chromium.new_page(permissions=["camera", "microphone"] if allowed else [])
+    page.add_init_script(path=Path(__file__).with_name("probe.js"))
+    return page
 
 
 def write_camera(path: Path, pictures: Iterable[Image]) -> Path:

@@ -31,7 +31,9 @@ def _head() -> Image:
     _pair(shaded, (45, 200), (32, 17), SHADE)  # eye sockets
     _pair(shaded, (17, 240), (6, 30), SHADE)  # sides of the nose
     _pair(shaded, (0, 268), (24, 9), SHADE)
-    image = np.where(image == SKIN, cv2.GaussianBlur(shaded, (0, 0), 5), image)
+    image = np.where(
+        (image == SKIN).all(-1, keepdims=True), cv2.GaussianBlur(shaded, (0, 0), 5), image
+    )
     _pair(image, (0, 108), (92, 38), HAIR)
     _pair(image, (47, 177), (29, 5), HAIR)  # brows
     _pair(image, (45, 203), (22, 10), HAIR)

@@ -16,7 +16,7 @@ export class Downloads {
 
   add(channels) {
     const seconds = Math.floor(this.steps.add(channels).values.length * this.stepS);
-    $("kept").textContent = `Only this tab keeps it. There are ${seconds} s, as WAV files that line up.`;
+    $("kept").textContent = `Only this tab keeps the sound. It has ${seconds} s, as WAV files that line up.`;
     for (const button of $("downloads").children) button.disabled = false;
   }
 

@@ -6,7 +6,9 @@ const OUTER_POINTS = 12; // the rest of the landmarks go round the inside of the
 
 export function showSource(source) {
   $("picture").replaceChildren(...(source ? [source.video] : []));
-  $("stage").classList.toggle("mirrored", Boolean(source?.isCamera));
+  // A camera is mirrored and fills the panel; a file is shown whole.
+  $("stage").classList.toggle("camera", Boolean(source?.isCamera));
+  $("outline").setAttribute("preserveAspectRatio", `xMidYMid ${source?.isCamera ? "slice" : "meet"}`);
   $("source-name").textContent = source?.name ?? "";
   clearMouth();
 }

@@ -1,5 +1,7 @@
 // Where picture and sound come from: a camera with a microphone, or a video file.
 
+import { Microphone } from "./microphone.js";
+
 // The model must get the sound as it is, without the browser's own processing.
 const MICROPHONE = {
   echoCancellation: false,
@@ -24,7 +26,9 @@ export async function openCamera() {
   } catch (error) {
     throw new Error(REFUSALS[error.name] ?? `The camera could not be started: ${error.message}`);
   }
-  const [microphone] = stream.getAudioTracks();
+  const [sound] = stream.getAudioTracks();
+  const bufferMs = 1000 * (sound.getSettings().latency ?? 0);
+  let microphone = null;
   const video = newVideo({ srcObject: new MediaStream(stream.getVideoTracks()), muted: true });
   return {
     name: "Camera",
@@ -32,17 +36,22 @@ export async function openCamera() {
     video,
     soundIn(context) {
       try {
-        return context.createMediaStreamSource(stream);
+        microphone = new Microphone(context, sound);
+        return microphone.output;
       } catch {
         throw new Error("This browser cannot resample the microphone. Use Chrome, Chromium or Edge.");
       }
     },
-    latencyMs: () => microphone.stats?.latency || 1000 * (microphone.getSettings().latency ?? 0),
+    // Sound passes the device, and then waits for a buffer's length to enter the graph.
+    latencyMs: () => (sound.stats?.latency ?? bufferMs) + bufferMs,
     onEnded(handler) {
       const message = "The camera or the microphone was disconnected.";
       for (const track of stream.getTracks()) track.onended = () => handler(message);
     },
-    close: () => stream.getTracks().forEach((track) => track.stop()),
+    close() {
+      microphone?.close();
+      stream.getTracks().forEach((track) => track.stop());
+    },
   };
 }
 
