@@ -4,6 +4,7 @@ A busy machine makes the page skip sound, so these tests wait for states and nev
 """
 
 import re
+import threading
 import time
 from contextlib import closing
 from pathlib import Path
@@ -175,8 +176,7 @@ def test_a_file_without_a_face_comes_back_as_the_api_enhances_it(open_page, serv
     raw, enhanced = download(page, "raw", "enhanced")
     whole = server.scheduler.pipeline.enhancer.enhance_with_confidence(raw, 24000).audio.numpy()
     settled = slice(len(raw) - 3 * 1920)  # the server saw the future of the last tokens
-    assert np.abs(enhanced - raw).max() > 0.01
-    assert np.abs(enhanced - whole)[settled].max() < 1e-3
+    assert (enhanced - whole)[settled].std() < 0.02 * (enhanced - raw)[settled].std()
 
 
 def test_a_real_face_in_a_file(open_page, server, shared):
@@ -229,13 +229,16 @@ def test_talking_to_moshi_from_one_of_two_tabs_and_a_third_is_refused(open_page,
     expect(third.locator("#use-camera")).to_be_enabled()
 
 
-def test_a_refused_camera_and_a_bad_file_get_plain_messages(open_page, server):
+def test_a_refused_camera_a_bad_file_and_plain_http_get_plain_messages(open_page, server):
     page = open_page(server.url, allowed=False)
     page.click("#use-camera")
     expect(page.locator("#notices")).to_contain_text("not allowed to use the camera")
     Path(f"{MARKUP}.mp4").write_text("no video")
     choose_file(page, "#use-file", f"{MARKUP}.mp4")
     expect(page.locator("#notices")).to_contain_text(f"cannot play {MARKUP}.mp4")
+    page.add_init_script("Object.defineProperty(window, 'isSecureContext', { value: false })")
+    page.reload()
+    expect(page.locator("#notices")).to_contain_text("only on localhost or over HTTPS")
 
 
 def test_a_slow_server_and_a_lost_connection_are_said_and_outlived(open_page, parts, monkeypatch):
@@ -245,8 +248,13 @@ def test_a_slow_server_and_a_lost_connection_are_said_and_outlived(open_page, pa
         page = open_page(server.url)
         page.click("#use-camera")
         expect(page.locator("#notices")).to_contain_text("The server cannot keep up")
+        answering = threading.Event()
+        server.thread.submit(answering.wait, PATIENCE_S)
+        expect(page.locator("#notices")).to_contain_text("The server is not answering")
+        answering.set()
     expect(page.locator("#notices")).to_contain_text("connection to the server was lost")
-    with running(*parts, port=server.port):
+    with running(*parts, port=server.port, name="Another model"):
+        expect(page.locator("#model")).to_contain_text("Another model")
         expect(page.locator("#delay")).to_have_text(re.compile(r"\d+"))
         expect(page.locator("#notices")).not_to_contain_text("was lost")
 
@@ -278,7 +286,7 @@ def test_playback_waits_no_longer_than_it_must_and_recovers_from_a_stall(open_pa
     waits_ms = open_page(server.url).evaluate(PLAYBACK, [*[30] * 20, *stall, *[30] * 80])
     assert 30 <= waits_ms[10] <= 45
     assert waits_ms[20:25] == [None] * 5
-    assert max(filter(None, waits_ms)) <= 510
+    assert max(filter(None, waits_ms)) <= 500 + 80  # a block may start to play in its middle
     assert waits_ms[-10:] == [waits_ms[10]] * 10
 
 

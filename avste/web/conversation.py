@@ -41,7 +41,7 @@ def load_moshi(name: str, device: torch.device) -> Partner:
     """From a folder without a tokenizer, it speaks without captions."""
     moshi = Moshi(name, device)
     from moshi.models.loaders import CheckpointInfo
-    from sentencepiece import SentencePieceProcessor  # type: ignore[import-untyped]
+    from sentencepiece import SentencePieceProcessor
 
     if Path(name).is_dir():
         path = min(Path(name).glob("tokenizer*.model"), default=None)

@@ -5,6 +5,7 @@ import logging
 from collections.abc import AsyncIterator
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 from aiohttp import WSCloseCode, web
 
@@ -13,6 +14,7 @@ from avste.rates import MIMI_SAMPLE_RATE
 from avste.web import access, sounds, spectrogram
 from avste.web.faces import MAX_FRAME_PIXELS, Trackers
 from avste.web.inbox import Inbox
+from avste.web.pipeline import Pipeline
 from avste.web.protocol import BLOCK_SAMPLES, MAX_MESSAGE_BYTES, pack
 from avste.web.scheduler import Scheduler
 from avste.web.tab import Tab
@@ -32,7 +34,8 @@ MAX_IDLE_S = 60  # a running page sends all the time, so a silent one has gone
 
 class Server:
     def __init__(self, scheduler: Scheduler, trackers: Trackers, model_name: str) -> None:
-        self._scheduler, self._trackers, self._model_name = scheduler, trackers, model_name
+        self._scheduler, self._trackers = scheduler, trackers
+        self._description = _describe(scheduler.pipeline, model_name)
         self._files = {path.name: path for path in STATIC.iterdir()}
 
     def application(self, token: str | None) -> web.Application:
@@ -67,20 +70,7 @@ class Server:
         return web.Response(body=body, content_type="audio/wav")
 
     async def _about(self, request: web.Request) -> web.Response:
-        pipeline = self._scheduler.pipeline
-        return web.json_response(
-            {
-                "model": self._model_name,
-                "device": str(pipeline.enhancer.device),
-                "partner": pipeline.partner and pipeline.partner.name,
-                "lookahead_ms": pipeline.enhancer.lookahead_ms,
-                "sample_rate": MIMI_SAMPLE_RATE,
-                "block_samples": BLOCK_SAMPLES,
-                "hops": BLOCK_SAMPLES // spectrogram.HOP_SAMPLES,
-                "bands": spectrogram.BANDS,
-                "max_frame_pixels": MAX_FRAME_PIXELS,
-            }
-        )
+        return web.json_response(self._description)
 
     async def _stream(self, request: web.Request) -> web.WebSocketResponse:
         socket = web.WebSocketResponse(
@@ -92,7 +82,7 @@ class Server:
         try:
             async with scheduler.joined(tab):
                 with self._trackers.borrow() as tracker:
-                    tab.send({"type": "ready"})
+                    tab.send({"type": "ready", "about": self._description})
                     await tab.run(tracker)
         except InputError as error:
             await _refuse(socket, str(error))
@@ -102,6 +92,20 @@ class Server:
             log.exception("A stream failed.")
             await _refuse(socket, "it failed, and its terminal says why")
         return socket
+
+
+def _describe(pipeline: Pipeline, model_name: str) -> dict[str, Any]:
+    return {
+        "model": model_name,
+        "device": str(pipeline.enhancer.device),
+        "partner": pipeline.partner and pipeline.partner.name,
+        "lookahead_ms": pipeline.enhancer.lookahead_ms,
+        "sample_rate": MIMI_SAMPLE_RATE,
+        "block_samples": BLOCK_SAMPLES,
+        "hops": BLOCK_SAMPLES // spectrogram.HOP_SAMPLES,
+        "bands": spectrogram.BANDS,
+        "max_frame_pixels": MAX_FRAME_PIXELS,
+    }
 
 
 async def _refuse(socket: web.WebSocketResponse, reason: str) -> None:

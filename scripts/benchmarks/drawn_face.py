@@ -20,8 +20,8 @@ def talking_face(audio: Audio) -> list[Image]:
 
 
 def _head() -> Image:
-    image = np.linspace((196, 214, 222), (150, 176, 192), 480)[:, None].repeat(640, 1)
-    image = image.astype(np.uint8)
+    wall = np.linspace((196, 214, 222), (150, 176, 192), 480)
+    image = wall[:, None].repeat(640, 1).astype(np.uint8)
     _pair(image, (0, 520), (210, 120), (44, 74, 108))  # shoulders
     _pair(image, (0, 200), (128, 150), HAIR)
     _pair(image, (0, 380), (50, 62), SHADE)  # neck

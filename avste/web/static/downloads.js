@@ -11,7 +11,6 @@ export class Downloads {
     this.stepS = about.block_samples / about.sample_rate;
     this.steps = new Recent(Math.round(KEPT_S / this.stepS));
     for (const button of $("downloads").children) button.onclick = () => this.save(button.value);
-    $("downloads").querySelector('[value="agent"]').hidden = !about.partner;
   }
 
   add(channels) {

@@ -14,8 +14,7 @@ export function showSource(source) {
 }
 
 export function clearMouth() {
-  $("lips").removeAttribute("d");
-  $("crop").getContext("2d").reset();
+  $("lips").removeAttribute("d"); // which hides the crop too
 }
 
 export async function showMouth({ videoWidth: width, videoHeight: height }, { lips, jpeg }) {

@@ -10,7 +10,7 @@ const SILENT_MS = 3000;
 const SLOW_FOR_MS = 3000;
 
 const MESSAGES = {
-  face: "No face is in view, so the model goes by the sound alone. Face the camera, in good light.",
+  face: "No face is in view, so the model goes by the sound alone. It needs a whole face, from the front.",
   video: "The picture is missing or comes too late, so the model goes by the sound alone.",
   lost: "The connection to the server was lost. Trying again…",
   silent: "The server is not answering. Waiting for it…",

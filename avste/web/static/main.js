@@ -18,11 +18,12 @@ const mixer = new Mixer(about);
 const downloads = new Downloads(about);
 let session = null;
 let health = null;
+let listening = null; // the user's own choice, once there is one
 
 async function start(open) {
   withdrawAll();
   allowStart(false);
-  let starting = null;
+  let starting = null; // the server can refuse a session, and so stop it, while it starts
   try {
     const source = await open();
     health = new Health();
@@ -32,17 +33,18 @@ async function start(open) {
     plots.clear();
     plots.say("Connecting…", "Waiting for the server.");
     // Through loudspeakers, a microphone would feed back.
-    choose("listen", source.isCamera ? "mute" : "enhanced");
+    choose("listen", listening ?? (source.isCamera ? "mute" : "enhanced"));
     session.talk(chosen("talk-mode"));
     await session.start();
+    if (session !== starting) return;
     mixer.attach(session);
     document.body.dataset.state = "running";
     $("stop").hidden = false;
   } catch (error) {
-    // A refusal by the server stops the session while it starts, and has said why.
-    if (starting === session) stop(error.message);
+    if (session === starting) stop(error.message);
+  } finally {
+    allowStart(true);
   }
-  allowStart(true);
 }
 
 function stop(problem) {
@@ -66,6 +68,9 @@ function receive(message) {
     showMouth(session.source.video, message);
   } else if (message.type === "played") {
     delay.update(message.wait, session.deviceLatencyMs);
+  } else if (message.type === "ready") {
+    Object.assign(about, message.about); // the server may have come back with other models
+    describeServer();
   } else if (message.type === "lost") {
     clearMouth();
     delay.clear();
@@ -95,13 +100,18 @@ function allowStart(allowed) {
   $("use-camera").disabled = $("use-file").disabled = !allowed;
 }
 
-$("model").textContent = `${about.model} on ${about.device.toUpperCase()}`;
-$("talk").hidden = !about.partner;
-$("talk-title").textContent = `Talk to ${about.partner}`;
+function describeServer() {
+  $("model").textContent = `${about.model} on ${about.device.toUpperCase()}`;
+  $("talk").hidden = $("downloads").querySelector('[value="agent"]').hidden = !about.partner;
+  $("talk-title").textContent = `Talk to ${about.partner}`;
+}
+
+describeServer();
 $("use-camera").onclick = () => start(openCamera);
 onFile("use-file", "video-file", (file) => start(() => openFile(file)));
 $("stop").onclick = () => stop();
-$("listen").onchange = () => {
+$("listen").onchange = ({ isTrusted }) => {
+  if (isTrusted) listening = chosen("listen");
   session?.listen(chosen("listen"));
   $("before").parentElement.classList.toggle("heard", chosen("listen") === "raw");
   $("after").parentElement.classList.toggle("heard", chosen("listen") === "enhanced");

@@ -7,7 +7,7 @@ export class Session {
   // `onMessage` gets the server's messages, and those of the worker and the worklet.
   constructor(about, source, onMessage) {
     Object.assign(this, { about, source, onMessage });
-    this.context = new AudioContext({ sampleRate: about.sample_rate, latencyHint: 0 });
+    this.context = new AudioContext({ sampleRate: about.sample_rate, latencyHint: 0 }); // the least
     this.link = new Worker("link.js");
     this.link.onmessage = ({ data }) => onMessage(data);
     this.input = new GainNode(this.context, { channelCount: 1, channelCountMode: "explicit" });
