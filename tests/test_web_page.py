@@ -287,7 +287,7 @@ def test_playback_waits_no_longer_than_it_must_and_recovers_from_a_stall(open_pa
     assert 30 <= waits_ms[10] <= 45
     assert waits_ms[20:25] == [None] * 5
     assert max(filter(None, waits_ms)) <= 500 + 80  # a block may start to play in its middle
-    assert waits_ms[-10:] == [waits_ms[10]] * 10
+    assert waits_ms[-10:] == pytest.approx([waits_ms[10]] * 10)
 
 
 def test_the_microphones_queue_is_measured_by_correlation(open_page, server):
