@@ -3,6 +3,7 @@
 A busy machine makes the page skip sound, so these tests wait for states and never count on a pace.
 """
 
+import json
 import re
 import threading
 import time
@@ -15,7 +16,7 @@ import soundfile
 from benchmarks import browser
 from benchmarks.dialogue import write_random_moshi
 from benchmarks.drawn_face import talking_face
-from benchmarks.live import locate, samples_of
+from benchmarks.live import locate
 from helpers import write_recording
 from live_server import running
 from playwright.sync_api import expect, sync_playwright
@@ -118,7 +119,7 @@ def loudest(audio, samples):
 
 def played(page):
     """The last 0.4 s from the loudspeaker."""
-    return samples_of(page.evaluate("probe.played()"))[-9600:]
+    return np.float32(json.loads(page.evaluate("probe.json(probe.played().samples)")))[-9600:]
 
 
 def plays(page, name, unlike):
@@ -142,9 +143,7 @@ def test_a_camera_session_shows_the_mouth_and_plays_the_chosen_sound(open_page, 
     wait_for_steps(page, 6)
     eventually(lambda: contains(page, VOICE))
     assert not played(page).any()  # muted at first, since loudspeakers would feed back
-    delay_ms, *parts_ms = page.evaluate(
-        "[...document.querySelectorAll('#delay, #delay-parts b')].map(x => parseInt(x.innerText))"
-    )
+    delay_ms, *parts_ms = page.evaluate("probe.shown()")
     assert delay_ms == pytest.approx(sum(parts_ms), abs=2)
     assert delay_ms > parts_ms[0] == 227
 

@@ -69,16 +69,12 @@ def _devices(folder: Path, video: Path | None) -> tuple[Path, Path]:
 
 
 def _delays(page: Page) -> dict[str, Any]:
-    """Medians over some probes. The page's figure and its parts are read after each."""
-    probes, shown = [], []
-    for _ in range(PROBES):
-        probes.append(page.evaluate("seconds => probe.both(seconds)", PROBE_S))
-        shown.append(
-            [int(x.split()[0]) for x in page.locator("#delay, #delay-parts b").all_inner_texts()]
-        )
-    delays_ms = [ms for probe in probes if (ms := delay_ms(*probe)) is not None]
-    if not delays_ms:
+    """Medians over the probes in which the sound was found."""
+    probes = json.loads(page.evaluate("wanted => probe.several(wanted)", [PROBES, PROBE_S]))
+    measured = [(delay_ms(probe["heard"], probe["played"]), probe["shown"]) for probe in probes]
+    if not (found := [(ms, shown) for ms, shown in measured if ms is not None]):
         raise InputError("what the page played was never like what its microphone gave")
+    delays_ms, shown = zip(*found, strict=True)
     names = ("total", "model", "compute", "buffer", "devices")
     return {
         "delay_ms": statistics.median(delays_ms),
@@ -90,16 +86,15 @@ def _delays(page: Page) -> dict[str, Any]:
 
 def delay_ms(heard: dict[str, Any], played: dict[str, Any]) -> float | None:
     """Between two stretches of `probe.js`, or None if the second is not found in the first."""
-    whole, part = (resample(samples_of(x), x["rate"], SAMPLE_RATE) for x in (heard, played))
+    whole, part = (
+        resample(np.array(x["samples"], np.float32), x["rate"], SAMPLE_RATE)
+        for x in (heard, played)
+    )
     start, correlation = locate(part, whole)
     if correlation < MIN_CORRELATION:
         return None
     after_ms = 1000 * (len(whole) - start - len(part)) / SAMPLE_RATE
     return float(played["end_ms"] - (heard["end_ms"] - after_ms))
-
-
-def samples_of(stretch: dict[str, Any]) -> Audio:
-    return np.array(json.loads(stretch["samples"]), np.float32)
 
 
 def locate(part: Audio, whole: Audio) -> tuple[int, float]:

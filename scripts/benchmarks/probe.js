@@ -28,7 +28,7 @@ probe.played = () => {
   probe.output.getFloatTimeDomainData(samples);
   const { contextTime, performanceTime } = context.getOutputTimestamp();
   const end_ms = performanceTime + 1000 * (context.currentTime - contextTime);
-  return { samples: JSON.stringify([...samples]), rate: context.sampleRate, end_ms };
+  return { samples, rate: context.sampleRate, end_ms };
 };
 
 // The microphone's next seconds, and when their end arrived; then what was played meanwhile.
@@ -48,7 +48,21 @@ probe.both = async (seconds) => {
     piece.close();
   }
   const played = probe.played();
+  const shown = probe.shown();
   track.stop();
   const end_ms = startMs + (1000 * samples.length) / rate;
-  return [{ samples: JSON.stringify(samples), rate, end_ms }, played];
+  return { heard: { samples, rate, end_ms }, played, shown };
+};
+
+// The page's own figure for its delay, and then that figure's parts.
+probe.shown = () => [...document.querySelectorAll("#delay, #delay-parts b")].map((x) => parseInt(x.textContent));
+
+// Far quicker for long arrays than Playwright's own encoding.
+probe.json = (value) => JSON.stringify(value, (_, x) => (x instanceof Float32Array ? [...x] : x));
+
+// Handed over only at the end, since that work would add to the delay.
+probe.several = async ([count, seconds]) => {
+  const probes = [];
+  while (probes.length < count) probes.push(await probe.both(seconds));
+  return probe.json(probes);
 };
