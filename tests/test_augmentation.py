@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from avste.data.augmentation import AUGMENTATIONS
 from avste.data.config import VarietyConfig
 from avste.data.examples import Examples
+from avste.data.lip_cue import frame_levels_db
 from avste.data.manifest import Clip, write_manifest
 from avste.data.mixing import Condition, Mixer, rms
 from avste.data.reader import Reader
@@ -47,7 +48,11 @@ def test_each_augmentation_repeats_keeps_lengths_and_changes_only_a_copy(
     examples, corpus, name, frames, epoch
 ):
     options = {"manifest": str(corpus / "data/noise/train.jsonl")} if name in DRAWING else {}
-    earlier = {"missing": 1.0} if name == "simulated_cue" else {}
+    earlier = {"missing": 1.0} if name in ("simulated_cue", "missed_speech") else {}
+    if name == "missed_speech":
+        earlier, options = earlier | {"simulated_cue": 1.0}, {"threshold": [-4, -4]}
+    if name == "slow_camera":
+        options = {"fps": [10, 15]}
     (plain, clip), (augmented, _) = (
         examples(video=earlier),
         examples(video=earlier | {name: options}),
@@ -166,3 +171,65 @@ def test_a_simulated_cue_follows_the_speech_as_closely_as_asked(examples):
     assert correlation(0.95) > 0.75
     with_video, clip = examples(video={"simulated_cue": 1.0})
     assert np.isnan(with_video.make(clip, 0, Condition()).example.simulated_cue).all()
+
+
+def test_missed_speech_only_lowers_a_simulated_cue(examples):
+    video = {"missing": 1.0, "simulated_cue": 1.0}
+    (plain, clip), (missed, _) = examples(video=video), examples(video=video | {"missed_speech": 1})
+    before, after = (
+        np.concatenate([x.make(clip, n, Condition()).example.simulated_cue for n in range(20)])
+        for x in (plain, missed)
+    )
+    assert (after >= 0).all() and (after <= before + 1e-6).all()
+    assert 0.02 < (after[before[:, 0] > 0.5, 0] < 0.5).mean() < 0.4
+
+
+def test_synthetic_noise_keeps_the_snr_and_has_the_colour_asked_for(examples):
+    def high_share(slope):
+        steady = {"steady_share": 1, "tone_share": 0, "max_deviation_db": 0}
+        made, clip = examples(
+            noise={"synthetic_noise": steady | {"slope_db_per_octave": [slope] * 2}}
+        )
+        mixed = made.make(clip, 0, NOISY)
+        noise = mixed.mixture - mixed.target
+        assert 20 * np.log10(rms(mixed.target) / rms(noise)) == pytest.approx(10, abs=0.01)
+        power = np.abs(np.fft.rfft(noise)) ** 2
+        return power[len(power) // 2 :].sum() / power.sum()
+
+    assert high_share(0) == pytest.approx(0.5, abs=0.03) and high_share(-6) < 0.02
+
+
+def test_a_synthetic_room_adds_no_delay_and_a_tail_of_the_energy_asked_for(examples):
+    room, clip = examples(audio={"synthetic_room": {"tail_db": [-6, -6], "echo_db": [-99, -99]}})
+    click = np.zeros(40_000, np.float32)
+    click[100] = 1
+    example = replace(room.make(clip, 0, Condition()).example, speech=click)
+    room.augmentations["audio"]["synthetic_room"].apply(example, np.random.default_rng(0))
+    direct, tail = example.speech[100], example.speech[101:]
+    assert np.abs(example.speech).argmax() == 100 and np.abs(example.speech[:100]).max() < 1e-6
+    assert 10 * np.log10(np.square(tail).sum() / direct**2) == pytest.approx(-6, abs=0.1)
+
+
+def test_a_compressor_narrows_the_range_of_levels_and_keeps_their_mean(examples):
+    compressor, clip = examples(audio={"compressor": {"threshold_db": [-18, -18], "ratio": [4, 4]}})
+    before, after = (
+        compressor.mixer.reader.audio(clip),
+        compressor.make(clip, 0, Condition()).target,
+    )
+    assert rms(after) == pytest.approx(rms(before), rel=1e-3)
+    before_db, after_db = frame_levels_db(before), frame_levels_db(after)
+    speech = before_db > before_db.max() - 20
+    assert after_db[speech].std() < 0.8 * before_db[speech].std()
+
+
+def test_a_slow_camera_repeats_pictures_and_slight_motion_scales_their_changes(examples):
+    def frames(**video):
+        made, clip = examples(video=video)
+        return made.make(clip, 0, Condition()).example.mouths.frames.astype(float)
+
+    plain = frames()
+    assert np.array_equal(
+        frames(slow_camera={"fps": [12.5, 12.5]}), plain[::2].repeat(2, 0)[: len(plain)]
+    )
+    halved = frames(slight_motion={"motion": [0.5, 0.5], "mean_rate": 0})
+    np.testing.assert_allclose(halved, (plain + plain[0]) / 2, atol=0.5)

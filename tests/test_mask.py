@@ -18,7 +18,13 @@ from avste.model.spectrum import BINS, apply_gains, spectrum
 from avste.options.registry import PartConfig
 from avste.streaming import State
 from avste.training.losses import Targets
-from avste.training.mask_losses import LipCueLoss, PassGateLoss, SpectrumLoss, ThroughMimiLoss
+from avste.training.mask_losses import (
+    EnvelopeLoss,
+    LipCueLoss,
+    PassGateLoss,
+    SpectrumLoss,
+    ThroughMimiLoss,
+)
 
 LIPS = replace(MASKED, video=PartConfig(name="lips"))
 
@@ -138,7 +144,7 @@ def test_lips_ignore_the_light_and_take_a_frozen_picture_for_a_missing_one():
 def scored(term, noisy, clean, gain_logit=0.0, clean_logit=0.0, **options):
     steps = spectrum(noisy[None])
     estimate = MaskEstimate(
-        steps, torch.full(steps.shape, gain_logit), torch.full(steps.shape[:2], clean_logit)
+        steps, torch.full(steps.shape, gain_logit), torch.zeros(steps.shape[:2]) + clean_logit
     )
     mask = torch.ones(1, len(noisy) // 1280, dtype=torch.bool)
     targets = Targets(None, mask, None, None, audio=clean[None])
@@ -164,8 +170,28 @@ def test_the_gate_is_taught_where_the_noise_is_and_most_of_all_on_clean_clips():
     noise[:7000] = 0
     half_noisy = scored(PassGateLoss, speech + noise, speech, clean_logit=-10.0)
     assert half_noisy[[0, 4, 6, 9]].tolist() == pytest.approx([10, 10, 0, 0], abs=1e-3)
-    all_clean = scored(PassGateLoss, speech, speech, clean_logit=-10.0)
+    all_clean = scored(PassGateLoss, speech, speech, clean_logit=-10.0, worst_step_weight=0)
     assert all_clean.tolist() == pytest.approx([60] * 10, abs=1e-2)
+
+
+def test_one_false_alarm_in_a_clean_clip_costs_every_token():
+    speech, logits = tone(300, 12_800, 16000), torch.full((40,), 20.0)
+    logits[8:12] = -10
+    losses = scored(PassGateLoss, speech, speech, clean_logit=logits)
+    assert losses.tolist() == pytest.approx([30, 30, 90] + [30] * 7, abs=1e-2)
+
+
+def test_the_envelope_loss_counts_noise_within_speech_whatever_the_gain_and_the_level():
+    random, time_s = torch.Generator().manual_seed(0), torch.arange(32_000) / 16000
+    speech, noise = 0.1 * torch.randn(2, 32_000, generator=random)
+    speech = speech * (1 + torch.sin(25 * time_s)) * (time_s < 1)
+    noise = noise * (1 + torch.cos(35 * time_s))
+    assert scored(EnvelopeLoss, speech, speech, gain_logit=-1.0).abs().max() < 1e-3
+    weak, strong = (scored(EnvelopeLoss, speech + gain * noise, speech) for gain in (0.3, 3))
+    assert 0 < weak[5:12].max() < 0.2 < 0.5 < strong[5:12].min()
+    assert not strong[18:].any()  # a pause
+    quiet = scored(EnvelopeLoss, (speech + 3 * noise) / 100, speech / 100, gain_logit=-1.0)
+    torch.testing.assert_close(quiet, strong, atol=1e-2, rtol=0)
 
 
 def test_the_cue_is_scored_only_where_a_mouth_is_shown():
@@ -173,7 +199,7 @@ def test_the_cue_is_scored_only_where_a_mouth_is_shown():
     targets = Targets(None, None, None, None, cue=torch.ones(1, 3, 2))
     loss = LipCueLoss(LipCueLoss.Options(), LIPS)
     value = loss(EncoderOutputs(features=None, cue_logits=logits), targets)
-    assert value[0].tolist() == pytest.approx([np.log(2), 0])
+    assert value[0].tolist() == pytest.approx([(2 + 1) * np.log(2) / 2, 0])  # speaking counts twice
 
 
 def test_a_loss_can_reach_the_mask_through_mimi(mimi):

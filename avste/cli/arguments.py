@@ -131,6 +131,7 @@ def _live(commands: Any) -> None:
     live.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")
     live.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
     live.add_argument("--landmark-model", type=Path, metavar="FILE", help="dlib's, of 68 points")
+    live.add_argument("--no-compile", action="store_true", help="start at once; steps are slower")
     partner = live.add_mutually_exclusive_group()
     partner.add_argument("--moshi", metavar="NAME", help="talk to Moshi: a hub name or a folder")
     partner.add_argument("--duplex", metavar="C", help="talk to this duplex model")

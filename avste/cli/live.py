@@ -68,13 +68,14 @@ def _load(arguments: Namespace, thread: Executor) -> "Pipeline":
         arguments.device,
         lookahead_ms=arguments.lookahead_ms,
         precision=arguments.precision,
+        compiled=not arguments.no_compile,
     )
     partner = None
     if arguments.duplex:
         partner = load_duplex(arguments.duplex, arguments.voice, enhancer.device)
     elif arguments.moshi:
         partner = load_moshi(arguments.moshi, enhancer.device)
-    pipeline = Pipeline(enhancer, partner)
+    pipeline = Pipeline(enhancer, partner, arguments.max_streams)
     thread.submit(pipeline.warm_up).result()
     return pipeline
 

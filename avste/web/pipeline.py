@@ -21,7 +21,7 @@ from avste.web.protocol import BLOCK_SAMPLES, Talk
 from avste.web.spectrogram import Spectrogram
 
 FRAME_SAMPLES = MIMI_SAMPLE_RATE // FPS
-WARM_UP_STEPS = 3
+WARM_UP_STEPS = 5
 
 
 class Block(NamedTuple):
@@ -55,7 +55,9 @@ class Pipeline:
     one token, and no sample waits for a later block than it must.
     """
 
-    def __init__(self, enhancer: Enhancer, partner: Partner | None = None) -> None:
+    def __init__(
+        self, enhancer: Enhancer, partner: Partner | None = None, capacity: int = 1
+    ) -> None:
         if math.isinf(enhancer.lookahead_ms):
             raise InputError("a model with an unbounded look-ahead cannot run live")
         self.enhancer, self.partner = enhancer, partner
@@ -63,7 +65,7 @@ class Pipeline:
         # When a block's two frames are, in samples from its start.
         first = -(self.lookahead_samples % FRAME_SAMPLES)
         self.frame_offsets = [first + n * FRAME_SAMPLES for n in range(FRAMES_PER_TOKEN)]
-        self._batch = enhancer.batch()
+        self._batch = enhancer.batch(capacity)
         self._streams: dict[Hashable, _Stream] = {}
         self._conversations: dict[Hashable, Conversation] = {}  # at most one, as Moshi demands
 

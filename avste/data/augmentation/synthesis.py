@@ -88,7 +88,7 @@ class SyntheticRoom(OfRecording):
         slope = random.uniform(*options.slope_db_per_octave)
         tail = coloured_noise(samples, slope, options.deviation_db, random)
         tail *= np.geomspace(1, 1e-3, samples, dtype=np.float32)
-        echoes = random.integers(options.max_echoes, endpoint=True)
+        echoes = int(random.integers(options.max_echoes, endpoint=True))
         delays = (random.uniform(*options.echo_ms, echoes + 1) * SAMPLE_RATE / 1000).astype(int)
         delays = delays.clip(1, samples - 1)
         tail[: delays.min() // 2] = 0
