@@ -10,6 +10,7 @@ from avste.cli import user_facing
 BENCHMARKS = {
     "train": "whole training steps of the Large model, Mimi included",
     "stream": "live 80 ms steps of the Large model, Mimi included",
+    "fidelity": "the tokens of a compiled live step, beside those of whole clips in fp32",
     "mimi": "encoding and decoding whole clips, beside transformers",
     "data": "loading and mixing on one core, start-up, and memory",
     "faces": "cropping mouths on one core, beside detecting in every frame",
@@ -38,6 +39,9 @@ def main() -> None:
         if name in ("hour", "evaluation", "commands"):
             command.add_argument("--checkpoint", default="checkpoints/grid.safetensors")
     commands.choices["commands"].add_argument("--duplex", help="by default, one barely trained")
+    commands.choices["stream"].add_argument("--checkpoint", help="in place of Large")
+    commands.choices["fidelity"].add_argument("--precision", default="int8")
+    commands.choices["fidelity"].add_argument("overrides", nargs="*", help="of `eval tokens`")
     commands.choices["train"].add_argument("--frames", type=int, help="400 on a CPU, else 4000")
     commands.choices["faces"].add_argument("video", type=Path, help="of a talking face")
     commands.choices["hour"].add_argument("--minutes", type=float, default=60)

@@ -15,7 +15,7 @@ import study
 import table3
 import torch
 from benchmarks.dialogue import write_random_moshi
-from helpers import TINY_TRAINING, avste, refusal
+from helpers import TINY_TRAINING, avste, blocks, refusal
 from judge_server import says, serving
 from safetensors.torch import load_file
 
@@ -78,6 +78,13 @@ def batches(monkeypatch):
 def sample(system, condition="noise_0dB"):
     (folder,) = Path("out", system, condition).iterdir()
     return folder
+
+
+def test_the_manuals_live_loop_gives_a_reply_for_each_token(weights, clip):
+    (code,) = blocks("docs/dialogue.md", "python")
+    names = {"audio": clip["audio"][:12_800], "mouth": clip["mouth"][:20]}
+    exec(code.replace("kyutai/moshiko-pytorch-bf16", str(weights)), names)
+    assert [len(reply) for reply in names["replies"]] == [1920] * 8  # two wait for their future
 
 
 def test_a_live_stream_feeds_moshi_and_a_seed_fixes_its_reply(weights, trained, clip):

@@ -224,7 +224,10 @@ def test_the_command_serves_https_with_a_token_and_leaves_nothing_behind():
     files = ["-keyout", "key.pem", "-out", "certificate.pem"]
     subprocess.run(["openssl", *request.split(), *files], check=True, capture_output=True)
     trust = ssl.create_default_context(cafile="certificate.pem")
-    with serve("--no-compile", "--token", "--certificate=certificate.pem", "--key=key.pem") as (url, process):
+    with serve("--no-compile", "--token", "--certificate=certificate.pem", "--key=key.pem") as (
+        url,
+        process,
+    ):
         with urllib.request.urlopen(f"{url}about.json", context=trust) as about:
             assert json.load(about)["model"] == "General model"
         with pytest.raises(urllib.error.HTTPError, match="403"):

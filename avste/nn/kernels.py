@@ -12,7 +12,8 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from avste.nn import portable
-from avste.nn.portable import Product, quantise
+
+Product = portable.Product
 
 
 def packed_product(weight: Tensor, bias: Tensor | None, precision: str = "fp32") -> Product:
@@ -65,7 +66,7 @@ def _onednn_product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> 
 
 def _int8_product(weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Product:
     """With a scale for each output's weights and for each frame, so no frame affects another."""
-    quantised, scales = quantise(weight)
+    quantised, scales = portable.quantise(weight)
     matrix = torch.ops.onednn.qlinear_prepack(quantised, [2, weight.shape[1]])
     zero_points = torch.zeros_like(scales, dtype=torch.int64)
     offset = torch.zeros_like(scales) if bias is None else bias

@@ -38,7 +38,10 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def int8_product(
-    weight: Tensor, bias: Tensor | None, axes: Sequence[int] = (-1,), windows: Product | None = None
+    weight: Tensor,
+    bias: Tensor | None,
+    axes: tuple[int, ...] = (-1,),
+    windows: Product | None = None,
 ) -> Product:
     """`x @ weight.T + bias` in ONNX's integer operators. In torch itself it computes nothing.
 

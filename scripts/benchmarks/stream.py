@@ -1,5 +1,6 @@
-"""Live steps, tuned and plain. The model's weights are random, with the real shapes."""
+"""Live steps, tuned and plain. Without a checkpoint the weights are random, of real shapes."""
 
+import time
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -12,6 +13,7 @@ from torch import Tensor
 from avste.cli.settings import settings
 from avste.live.enhancer import Enhancer
 from avste.media.resample import resample
+from avste.model import checkpoint
 from avste.model.inputs import Inputs, MimiInput, MimiOutput
 from avste.model.network import Network
 from avste.rates import (
@@ -33,23 +35,24 @@ from benchmarks import measure
 FULL_PAST_STEPS = 130  # past Mimi's window of 10 s
 WARMUP_STEPS = 5
 WEIGHT_BYTES = {"fp32": 4, "bf16": 2, "int8": 1}
+BATCH_SIZES = (2, 4, 8, 10, 12, 16, 24, 32, 64, 128, 256, 512, 1024)
+
+Model = str | list[str]  # a checkpoint, or the overrides of `train`
 
 
 def run(arguments: Namespace) -> dict[str, Any]:
-    device = pick_device(arguments.device)
-    tuned = measure.alone(_tuned, arguments.overrides, device, arguments.steps or 300)
-    baseline = measure.alone(_baseline, arguments.overrides, device, arguments.steps or 30)
-    speedup = baseline["median_ms"] / tuned[_precisions(device)[-1]]["median_ms"]
+    device, model = pick_device(arguments.device), arguments.checkpoint or arguments.overrides
+    tuned = measure.alone(_tuned, model, device, arguments.steps or 300)
+    baseline = measure.alone(_baseline, model, device, arguments.steps or 30)
+    speedup = baseline["median_ms"] / tuned["compiled"]["median_ms"]
     return {"machine": measure.machine(device), **tuned, "baseline": baseline, "speedup": speedup}
 
 
-def _precisions(device: torch.device) -> list[str]:
-    """The fastest comes last."""
-    return ["fp32", "bf16", "int8"] if has_int8(device) else ["fp32", "bf16"]
-
-
-def _network(overrides: list[str], device: torch.device) -> Network:
-    config = settings(TrainConfig, "train", ["output=none", *overrides])
+def _network(model: Model, device: torch.device) -> Network:
+    if isinstance(model, str):
+        return checkpoint.load(model).to(device).eval()
+    torch.manual_seed(0)  # so that its compiled step is found in the cache
+    config = settings(TrainConfig, "train", ["output=none", *model])
     return Network(config.model).to(device).eval()
 
 
@@ -66,42 +69,48 @@ def _step_times(step: Callable[[], object], steps: int, device: torch.device) ->
     return {"median_ms": median, "p99_ms": worst}
 
 
-def _tuned(overrides: list[str], device: torch.device, steps: int) -> dict[str, Any]:
-    network, bandwidth = _network(overrides, device), measure.read_gb_per_s(device)
+def _tuned(model: Model, device: torch.device, steps: int) -> dict[str, Any]:
+    """In plain torch at each precision, and compiled at the fastest. A checkpoint stays in fp32."""
+    network, bandwidth = _network(model, device), measure.read_gb_per_s(device)
     parameters, figures = sum(p.numel() for p in network.parameters()), {}
+    reduced = ["bf16", "int8"] if has_int8(device) else ["bf16"]
+    precisions = ["fp32"] if isinstance(model, str) else ["fp32", *reduced]
     # As a user's program finds it, without `tune_process`.
-    for precision in _precisions(device):
-        enhancer = Enhancer(network.for_inference(precision))
-        stream = enhancer.stream(SAMPLE_RATE)
+    for name, precision in {**{p: p for p in precisions}, "compiled": precisions[-1]}.items():
+        start_s = time.perf_counter()
+        enhancer = Enhancer(network.for_inference(precision), compiled=name == "compiled")
+        stream, start_s = enhancer.stream(SAMPLE_RATE), time.perf_counter() - start_s
         stream.push(*_piece(FULL_PAST_STEPS))
         timed = _step_times(partial(stream.push, *_piece(1)), steps, device)
-        mimi = [p for name, p in enhancer.mimi.state_dict().items() if "decoder" not in name]
+        mimi = [p for key, p in enhancer.mimi.state_dict().items() if "decoder" not in key]
         weight_bytes = parameters * WEIGHT_BYTES[precision] + sum(p.nbytes for p in mimi)
         timed["bandwidth_floor_ms"] = weight_bytes / bandwidth / 1e6
         timed["token_end_to_output_ms"] = enhancer.lookahead_ms + timed["median_ms"]
-        figures[precision] = timed
+        figures[name] = timed | {"start_s": start_s}
     return figures | {"read_gb_per_s": bandwidth, **_capacity(enhancer, device)}
 
 
 def _capacity(enhancer: Enhancer, device: torch.device) -> dict[str, Any]:
-    """Double a batch until its steps take longer than the audio that they cover."""
-    batch, step_ms, count = enhancer.batch(), {0: 0.0}, 1
-    while step_ms[max(step_ms)] < TOKEN_MS and count <= 1024:
-        for name in range(max(step_ms), count):
+    """Larger batches until their steps take longer than the audio that they cover."""
+    step_ms = {}
+    for count in BATCH_SIZES:
+        batch = enhancer.batch(count)
+        for name in range(count):
             batch.join(name, SAMPLE_RATE)
         step = partial(batch.push, dict.fromkeys(range(count), _piece(1)))
-        step_ms[count] = _step_times(step, 10, device)["median_ms"]
-        count *= 2
-    held = max(count for count, ms in step_ms.items() if ms < TOKEN_MS)
-    return {"batch_step_ms": dict(list(step_ms.items())[1:]), "streams_in_real_time": held}
+        step_ms[count] = _step_times(step, 20, device)["median_ms"]
+        if step_ms[count] >= TOKEN_MS:
+            break
+    held = max((count for count, ms in step_ms.items() if ms < TOKEN_MS), default=0)
+    return {"batch_step_ms": step_ms, "streams_in_real_time": held}
 
 
 @torch.no_grad()
-def _baseline(overrides: list[str], device: torch.device, steps: int) -> dict[str, Any]:
+def _baseline(model: Model, device: torch.device, steps: int) -> dict[str, Any]:
     """The model as trained, stepped eagerly in fp32, after transformers' streaming Mimi."""
     from benchmarks.mimi import reference
 
-    network, mimi = _network(overrides, device), reference(device)
+    network, mimi = _network(model, device), reference(device)
     codebooks = torch.randn(CODEBOOKS, 2048, LATENT_WIDTH, device=device)
 
     def encode(caches: dict[str, Any], audio: Tensor, state: State) -> MimiOutput:

@@ -89,10 +89,11 @@ class SyntheticRoom(OfRecording):
         tail = coloured_noise(samples, slope, options.deviation_db, random)
         tail *= np.geomspace(1, 1e-3, samples, dtype=np.float32)
         echoes = int(random.integers(options.max_echoes, endpoint=True))
-        delays = (random.uniform(*options.echo_ms, echoes + 1) * SAMPLE_RATE / 1000).astype(int)
-        delays = delays.clip(1, samples - 1)
+        (first_ms, last_ms), (least_db, most_db) = options.echo_ms, options.echo_db
+        delays_ms = random.uniform(first_ms, last_ms, echoes + 1)
+        delays = (delays_ms * SAMPLE_RATE / 1000).astype(int).clip(1, samples - 1)
         tail[: delays.min() // 2] = 0
         response = at_rms(tail, 10 ** (random.uniform(*options.tail_db) / 20) / samples**0.5)
-        response[delays[:echoes]] += 10 ** (random.uniform(*options.echo_db, echoes) / 20)
+        response[delays[:echoes]] += 10 ** (random.uniform(least_db, most_db, echoes) / 20)
         response[0] = 1
         return response
