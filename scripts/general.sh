@@ -3,10 +3,12 @@
 # data_prep/general.md lists the manifests that data.root must hold.
 set -euo pipefail
 
-output=${1:?usage: scripts/general.sh OUTPUT [overrides for both stages]}
+output=${1:?usage: scripts/general.sh OUTPUT [overrides for all stages]}
 PATH=$PATH:$(cd "$(dirname "$0")/.." && pwd)/.venv/bin
 shift
-avste train experiment=general_stage1 "output='$output/stage1'" "$@"
-avste train experiment=general_stage2 "output='$output/stage2'" \
-  "init='$output/stage1/last.safetensors'" "$@"
-cp "$output/stage2/last.safetensors" "$output/general.safetensors"
+init=null
+for stage in 1 2 3; do
+  avste train "experiment=general_stage$stage" "output='$output/stage$stage'" "init=$init" "$@"
+  init="'$output/stage$stage/last.safetensors'"
+done
+cp "$output/stage3/last.safetensors" "$output/general.safetensors"

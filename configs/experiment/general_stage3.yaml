@@ -23,7 +23,7 @@ noise:  # Mimi is slow, so little time goes to clean speech and pauses, where th
 variety:
   scenes: {seconds: [4, 4, 8], pause_share: 0.3, opening_pause_share: 0.05}
 trainer:
-  steps: 300
+  steps: 400
   batch_frames: 400
   optimizer: adamw
   learning_rate: 1.5e-3
@@ -31,4 +31,4 @@ trainer:
   mimi_share: 1.0
   freeze_encoder: true
   freeze_mask: true
-  valid_every_steps: 300
+  valid_every_steps: 400
