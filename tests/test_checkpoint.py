@@ -2,6 +2,7 @@ import argparse
 import json
 import logging
 import os
+from collections import OrderedDict
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,9 +16,9 @@ from safetensors.torch import save_file
 import avste
 from avste.errors import InputError
 from avste.io import hub
+from avste.io.pickles import unpickle
 from avste.model import checkpoint
 from avste.model.config import ModelConfig, Size
-from avste.model.fairseq import _unpickle
 from avste.model.initialise import initialise
 from avste.model.network import Network
 from avste.options.registry import PartConfig
@@ -68,7 +69,8 @@ def test_a_fusion_that_is_no_name_is_refused(tmp_path):
         avste.load(tmp_path / "a.safetensors")
 
 
-def test_loading_runs_no_code(tmp_path):
+@pytest.mark.parametrize("protocol", [2, 4])
+def test_loading_runs_no_code(tmp_path, protocol):
     class Trap:
         def __init__(self, call, *arguments):
             self.recipe = call, arguments
@@ -77,7 +79,7 @@ def test_loading_runs_no_code(tmp_path):
             return self.recipe
 
     for trap in (Trap(os.mkdir, str(tmp_path / "ran")), Trap(exec, f"open('{tmp_path}/ran', 'w')")):
-        torch.save({"model": {}, "cfg": trap}, tmp_path / "trap.pt")
+        torch.save({"model": {}, "cfg": trap}, tmp_path / "trap.pt", pickle_protocol=protocol)
         with pytest.raises(InputError):
             avste.load(tmp_path / "trap.pt")
     assert not (tmp_path / "ran").exists()
@@ -138,18 +140,22 @@ def test_init_loads_all_that_fits_and_lists_the_rest(
 class TestFairseqFiles:
     @pytest.fixture
     def pretrained(self, vectors):
-        saved = _unpickle(vectors["avhubert_tiny.pt"])
+        saved = unpickle(vectors["avhubert_tiny.pt"])
         return {"cfg": saved["cfg"], "model": saved["model"]}
 
     @pytest.mark.parametrize(
         "settings", [dict, OmegaConf.create, lambda d: argparse.Namespace(**d)]
     )
-    def test_a_fine_tuned_recogniser_gives_the_same_encoder(self, vectors, pretrained, settings):
+    @pytest.mark.parametrize("protocol", [2, 4, 5])
+    def test_a_fine_tuned_recogniser_gives_the_same_encoder(
+        self, vectors, pretrained, settings, protocol
+    ):
         tensors = {f"encoder.w2v_model.{k}": v for k, v in pretrained["model"].items()}
         tensors["decoder.embed_tokens.weight"] = torch.zeros(3)
         config = settings({"model": {"_name": "av_hubert_seq2seq", "unheard_of": 1}})
         extras = {"best": np.float64(3), "history": np.arange(3)}
-        torch.save({"cfg": config, "model": tensors, "extra_state": extras}, "tuned.pt")
+        saved = {"cfg": config, "model": OrderedDict(tensors), "extra_state": extras}
+        torch.save(saved, "tuned.pt", pickle_protocol=protocol)
         expected = checkpoint.read(vectors["avhubert_tiny.pt"])[1]
         torch.testing.assert_close(checkpoint.read("tuned.pt")[1], expected)
 
@@ -164,6 +170,27 @@ class TestFairseqFiles:
         torch.save(pretrained, "b.pt")
         new = [name for name in initialise(model, "b.pt") if name.startswith("encoder.")]
         assert new == ["encoder.position.bias"]
+
+    def test_parts_that_the_authors_settings_turn_off_are_left_out(self, vectors):
+        saved, expected = (
+            unpickle(vectors["avste_tiny.pt"]),
+            checkpoint.read(vectors["avste_tiny.pt"]),
+        )
+        saved = {"cfg": saved["cfg"], "model": saved["model"]}
+        for name in (
+            "cross_attn_fuser.speaker_logit_bias",
+            "pred_coding_head.0",
+            "speaker_encoder",
+        ):
+            saved["model"][f"encoder.{name}.weight"] = torch.zeros(1)
+        torch.save(saved, "a.pt", pickle_protocol=4)
+        config, weights = checkpoint.read("a.pt")
+        assert config == expected[0]
+        torch.testing.assert_close(weights, expected[1], atol=0, rtol=0)
+        saved["model"]["encoder.mimi_head.net.4.weight"] = torch.zeros(1)  # a hidden layer's
+        torch.save(saved, "b.pt")
+        with pytest.raises(InputError, match="which has no place"):
+            checkpoint.read("b.pt")
 
     def test_the_wrong_size_or_kind_gets_one_line(self, vectors):
         with torch.device("meta"):

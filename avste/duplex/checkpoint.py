@@ -26,9 +26,7 @@ def from_llm(config: DuplexConfig, silence: torch.Tensor) -> Duplex:
     """An untrained duplex model around the pretrained LLM that `config` names."""
     with hub.loading(config.llm):
         tokenizer = transformers.AutoTokenizer.from_pretrained(config.llm, trust_remote_code=False)
-        llm: Any = transformers.AutoModelForCausalLM.from_pretrained(
-            config.llm, dtype=torch.float32, **hub.NO_CODE
-        )
+    llm = hub.load_model("AutoModelForCausalLM", config.llm, dtype=torch.float32)
     model = Duplex(config, llm, tokenizer.backend_tokenizer)
     model.silence.copy_(silence)
     model.scale.copy_(llm.get_input_embeddings().weight.detach().square().mean().sqrt())

@@ -13,7 +13,5 @@ def load_pretrained(model_class: str, name: str, device: torch.device) -> tuple[
     """The processor, and the model in the device's fastest precision, by hub name or folder."""
     with hub.loading(name):
         processor = transformers.AutoProcessor.from_pretrained(name, trust_remote_code=False)
-        model = getattr(transformers, model_class).from_pretrained(
-            name, dtype=DTYPES[fastest_precision(device)], **hub.NO_CODE
-        )
+    model = hub.load_model(model_class, name, dtype=DTYPES[fastest_precision(device)])
     return processor, model.to(device).eval()

@@ -117,9 +117,7 @@ class SpeakerSimilarity(AgainstSpeech):
             self.extractor = transformers.AutoFeatureExtractor.from_pretrained(
                 options.model, trust_remote_code=False
             )
-            model = transformers.AutoModelForAudioXVector.from_pretrained(
-                options.model, **hub.NO_CODE
-            )
+        model = hub.load_model("AutoModelForAudioXVector", options.model)
         self.model = model.to(systems.mimi.device).eval()
 
     @torch.no_grad()

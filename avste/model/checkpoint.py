@@ -20,6 +20,10 @@ HUB_PREFIX = "hf://"
 RUN_CHECKPOINT = "best.safetensors"
 AUTHORS_REPOSITORY = "bgdv99/av-ste"
 AUTHORS_FILES = ("avste.pt", "avste_lrs3_interference.pt")
+# Meta publishes another file of this name, under clean-pretrain/.
+AV_HUBERT_URL = (
+    "https://dl.fbaipublicfiles.com/avhubert/model/lrs3_vox/noise-pretrain/large_vox_iter5.pt"
+)
 
 
 def save(network: Network, path: Path, notes: dict[str, Any] | None = None) -> None:
@@ -44,6 +48,8 @@ def locate(name: str | Path) -> Path:
         return hub.download(AUTHORS_REPOSITORY, AUTHORS_FILES[0])
     elif text.removeprefix(f"{AUTHORS_REPOSITORY}/") in AUTHORS_FILES:
         return hub.download(AUTHORS_REPOSITORY, path.name)
+    if not path.is_file() and path.name == Path(AV_HUBERT_URL).name:
+        raise InputError(f"no checkpoint at {path}; the authors start from {AV_HUBERT_URL}")
     if not path.is_file():
         raise InputError(f"no checkpoint at {path}; a hub file is hf://owner/repository/file")
     return path

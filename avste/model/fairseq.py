@@ -3,6 +3,7 @@
 Nothing in a file is imported or run: each class that it names becomes an inert stand-in.
 """
 
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -10,11 +11,14 @@ from typing import Any
 import torch
 
 from avste.errors import InputError
+from avste.io.pickles import Inert, unpickle
 from avste.io.weights import Weights
 from avste.model.config import ModelConfig, Size
 from avste.model.resnet import STEM_FRAMES
 from avste.options.registry import PartConfig
 from avste.rates import VOCABULARY
+
+log = logging.getLogger(__name__)
 
 HEAD_WIDTH = 64  # in Base and Large; the number of heads leaves no trace in any shape
 BACKBONE = "encoder.w2v_model."
@@ -25,11 +29,14 @@ FUSION_OF = {
     "av_hubert_crossattn_noisy": "hard",
     "av_hubert_mimi_causal": "none",
 }
-# Pre-training's own tensors, a recogniser's output layers, and strays in early AV-STE files.
+# Pre-training's own tensors, and a recogniser's output layers.
 UNUSED = re.compile(
     r"(encoder\.w2v_model\.)?(mask_emb|label_embs_concat|final_proj\.)"
-    r"|decoder\.|(w2v_)?encoder\.proj\.|(encoder\.)?speaker_encoder\."
+    r"|decoder\.|(w2v_)?encoder\.proj\.|speaker_encoder\."
 )
+# The authors' files hold parts that their settings turn off, such as `speaker_logit_bias`, and
+# their loader drops those. An unknown tensor in one of these three would change the result.
+STRAY = re.compile(r"encoder\.(?!w2v_model\.|temporal_downsample\.|mimi_head\.)")
 BACKBONE_NAMES = [
     (r"feature_extractor_audio\.proj", "audio"),
     (r"feature_extractor_video\.proj", "video.project"),
@@ -68,22 +75,12 @@ NAMES = [
 ]
 
 
-class Inert:
-    """Stands for any class or function that a file names. It keeps state and does nothing."""
-
-    def __init__(self, *args: object, **kwargs: object) -> None:
-        self.state: Any = None
-
-    def __setstate__(self, state: object) -> None:
-        self.state = state
-
-
 def read(path: Path) -> tuple[ModelConfig, Weights]:
     """The model that a file holds, under our names.
 
     An AV-HuBERT file gives the `encoder.` tensors alone, and a config with `centred` set.
     """
-    saved = _unpickle(path)
+    saved = unpickle(path)
     if not isinstance(saved, dict) or not isinstance(saved.get("model"), dict):
         raise InputError(f"{path} is neither an AV-HuBERT nor an AV-STE checkpoint")
     stored = _plain(saved.get("cfg"))
@@ -122,20 +119,6 @@ def make_causal(weights: Weights) -> Weights:
     return weights | causal
 
 
-def _unpickle(path: Path) -> object:
-    try:
-        # Mapped, so that the optimiser's state, two thirds of a file, is never read.
-        with torch.serialization.safe_globals(_stand_ins(path)):
-            return torch.load(path, map_location="cpu", weights_only=True, mmap=True)
-    except Exception as error:  # a damaged pickle can fail in any way
-        raise InputError(f"{path} is damaged, or holds more than weights and settings") from error
-
-
-def _stand_ins(path: Path) -> list[Any]:
-    names = torch.serialization.get_unsafe_globals_in_checkpoint(path)
-    return [(type("Inert", (Inert,), {}), name) for name in names]
-
-
 def _plain(value: Any) -> Any:
     """Settings as dicts, whether they were saved as such, as a Namespace or by omegaconf."""
     if isinstance(value, Inert):
@@ -149,15 +132,21 @@ def _plain(value: Any) -> Any:
 
 
 def _rename(tensors: Weights, path: Path) -> Weights:
-    weights = {}
+    weights, strays = {}, []
+    is_avste = any(name.startswith("encoder.mimi_head.") for name in tensors)
     for name, tensor in tensors.items():
         name = name.replace("w2v_encoder.w2v_model.", BACKBONE)
         if UNUSED.match(name):
             continue
         rule = next(((old, new) for old, new in NAMES if re.match(old, name)), None)
-        if rule is None:
+        if rule is not None:
+            weights[re.sub(*rule, name, count=1)] = tensor
+        elif is_avste and STRAY.match(name):
+            strays.append(name)
+        else:
             raise InputError(f"{path} holds {name}, which has no place in this model")
-        weights[re.sub(*rule, name, count=1)] = tensor
+    if strays:
+        log.info("Leaving out of %s, as the authors do: %s.", path, ", ".join(strays))
     return weights
 
 

@@ -1,19 +1,21 @@
 """Our Mimi beside transformers', in fp32."""
 
+import os
 from argparse import Namespace
 from typing import Any
 
 import torch
-from transformers import MimiModel
 
 from avste.codec.mimi import REPOSITORY, REVISION, load_mimi
+from avste.io import hub
 from avste.rates import CODEBOOKS, MIMI_SAMPLE_RATE
 from avste.runtime.hardware import pick_device, tune_process
 from benchmarks import measure
 
 
 def reference(device: torch.device) -> Any:
-    model: Any = MimiModel.from_pretrained(REPOSITORY, revision=REVISION)
+    name = os.environ.get("AVSTE_MIMI") or REPOSITORY
+    model = hub.load_model("MimiModel", name, revision=REVISION)
     return model.to(device).eval()
 
 
