@@ -1,3 +1,4 @@
+import itertools
 import json
 
 import av
@@ -6,10 +7,12 @@ import numpy as np
 import pytest
 import torch
 from helpers import ROOT, avste, refusal, write_video
+from hypothesis import given
+from hypothesis import strategies as st
 
 import avste as package
 from avste.media.audio import decode_audio
-from avste.media.mouths import MouthCropper, find_mouths
+from avste.media.mouths import MAX_GAP_FRAMES, GapFiller, MouthCropper, find_mouths
 from avste.media.tracker import FaceTracker
 from avste.media.video import Mouths, read_frames, read_mouths
 
@@ -51,6 +54,36 @@ def test_only_avhuberts_smoothing_looks_ahead(face):
         crop(moved, "future").frames[:20], crop(face[:35], "future").frames[:20]
     )
     assert len(crop(face[:5], "future").frames) == 5
+
+
+@given(st.lists(st.tuples(st.booleans(), st.integers(1, 30)), max_size=6))
+def test_avhuberts_smoothing_interpolates_short_gaps_and_copies_at_the_ends(runs):
+    found = np.array([seen for seen, length in runs for _ in range(length)], bool)
+    start, image, gaps, frames = np.arange(68) * 10 + 0j, np.zeros((1, 1)), GapFiller(), []
+    for index, seen in enumerate(found):
+        frames += gaps.push(image, start + index if seen else None)  # a face that moves evenly
+    frames += gaps.close(None)
+    assert len(frames) == len(found)
+    detected = np.flatnonzero(found)
+    for index, frame in enumerate(frames):
+        before, after = detected[detected <= index], detected[detected >= index]
+        gap = min(after, default=len(found)) - max(before, default=-1) - 1
+        if len(detected) and gap <= MAX_GAP_FRAMES:
+            np.testing.assert_allclose(frame[1], start + np.clip(index, *detected[[0, -1]]))
+        else:
+            assert frame is None
+
+
+def test_a_missed_face_is_cropped_where_it_was_but_not_across_a_cut(face, monkeypatch):
+    find, calls = FaceTracker.find, itertools.count()
+    expected = crop(face[:16], "future")
+    monkeypatch.setattr(FaceTracker, "find", lambda *a: None if 5 <= next(calls) < 9 else find(*a))
+    mouths = crop(face[:16], "future")
+    assert mouths.present.all()
+    assert mean_offset_pixels(mouths.frames[5:9], expected.frames[5:9]) < 2
+    gaps, landmarks = GapFiller(), np.arange(68) + 0j
+    pushed = [gaps.push(face[0], x) for x in (landmarks, None, landmarks + 100)]
+    assert pushed[2][0] is None
 
 
 def test_it_stays_with_its_face_when_a_larger_one_comes_and_its_own_goes(shared, face):

@@ -14,7 +14,7 @@ from helpers import avste, refusal, write_video
 from hypothesis import given
 from hypothesis import strategies as st
 
-from avste.data.layouts import audioset, avhubert, lrs3
+from avste.data.layouts import audioset, avhubert, lrs3, seamless
 from avste.data.layouts.turns import cut_at_pauses, with_margins
 from avste.data.manifest import read_manifest
 from avste.media.audio import read_audio
@@ -204,6 +204,12 @@ def test_auto_avsr(clip):
             put(f"in/lrs3/lrs3_video_seg16s/{id}.mp4", clip["video"])
             put(f"in/lrs3/lrs3_video_seg16s/{id}.wav", clip["audio"][:-300])
             put(f"in/lrs3/lrs3_text_seg16s/{id}.txt", "SO WE MET")
+    # Other corpora under the same root, in lists of their own and in a shared one.
+    put("in/labels/lrs2_test_transcript_lengths_seg12s.csv", "lrs2,v/main/e/00001.mp4,60,1\n")
+    put("in/labels/lrs3vox2_train.csv", "vox2,v/id1/f/00001.mp4,60,1\n")
+    for stem in ("lrs2/v/main/e/00001", "vox2/v/id1/f/00001"):
+        put(f"in/{stem}.mp4", clip["video"])
+        put(f"in/{stem}.wav", clip["audio"])
     found = prepare("auto_avsr")
     assert {name: len(clips) for name, clips in found.items()} == {
         "train": 2,
@@ -211,6 +217,9 @@ def test_auto_avsr(clip):
         "test": 1,
     }
     assert found["test"]["test/d/00001"].text == "so we met"
+    for path in Path("in/labels").glob("lrs3_*"):
+        path.unlink()
+    assert "lists lrs2, vox2" in refusal("prepare", "auto_avsr", "in", "other")
 
 
 def test_lrs3_parquet(clip):
@@ -307,6 +316,15 @@ def test_seamless_turns(capsys):
     said = capsys.readouterr().out
     assert "no speech: 1" in said
     assert "outside 3 to 10 s: 1" in said
+
+
+def test_seamless_words_are_trimmed_to_the_voice_activity():
+    timed = [("Yeah.", 0.5, 4.5), ("um", 4.6, 5.7), ("so", 6.0, 6.4), ("well", 6.5, 11.0)]
+    words = [{"word": word, "start": start, "end": end} for word, start, end in timed]
+    voiced = [{"start": 0.6, "end": 0.9}, {"start": 6.0, "end": 6.6}, {"start": 10.5, "end": 11.2}]
+    put("a.json", json.dumps({"metadata:vad": voiced, "metadata:transcript": [{"words": words}]}))
+    expected = [(0.6, 0.9, "Yeah."), (6.0, 6.4, "so"), (10.5, 11.0, "well")]
+    assert seamless._speech(Path("a.json"), seamless.MAX_WORD_S) == expected
 
 
 @given(st.lists(st.tuples(st.integers(0, 8), st.integers(1, 9)), max_size=200))

@@ -21,7 +21,7 @@ from avste.data.splits import Placed, divide, named_by_folders, recording_of
 from avste.data.tasks import Kept, Outcome, Task
 from avste.errors import InputError, UnusableClip
 from avste.media.audio import Audio, is_quick_to_read, read_audio, read_whole, write_audio
-from avste.media.mouths import find_mouths
+from avste.media.mouths import MAX_GAP_FRAMES, find_mouths
 from avste.media.video import Mouths, read_mouths, write_mouths
 from avste.rates import FPS, SAMPLE_RATE, count_frames
 
@@ -86,7 +86,8 @@ class Job:
     def task(self, id: str | None, run: Callable[..., Iterable[Outcome]], *args: Any) -> Task:
         """`run(self, *args)`. It is redone if an argument, or a file among them, has changed."""
         stamps = [stamp(path) for path in (*args, self.landmark_model) if isinstance(path, Path)]
-        described = repr((journal.VERSION, self.min_mouth_share, args, stamps))
+        gaps = [MAX_GAP_FRAMES] if self.smoothing == "future" else []
+        described = repr((journal.VERSION, self.min_mouth_share, args, stamps, *gaps))
         key = hashlib.sha256(described.encode()).hexdigest()[:24]
         return Task(key, partial(run, self, *args), id)
 

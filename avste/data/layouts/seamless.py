@@ -17,6 +17,7 @@ from avste.io.text import read_json
 
 MIN_S, MAX_S = 3.0, 10.0
 PAUSE_S, MARGIN_S = 1.0, 0.2
+MAX_WORD_S = 1.0  # the times of a longer one were often stretched over the silence beside it
 
 
 def tasks(job: Job) -> list[Task]:
@@ -32,15 +33,18 @@ def tasks(job: Job) -> list[Task]:
             video,
             audio.get(job.name(video), video.with_suffix(".wav")),
             notes.get(job.name(video), video.with_suffix(".json")),
+            MAX_WORD_S,
         )
         for video in videos
     ]
 
 
-def _turns(job: Job, video: Path, audio: Path, notes: Path) -> Iterator[Kept | UnusableClip]:
+def _turns(
+    job: Job, video: Path, audio: Path, notes: Path, max_word_s: float
+) -> Iterator[Kept | UnusableClip]:
     folders = (job.source.name, *video.relative_to(job.source).parts)
     split = next((FOLDER_NAMES[name] for name in reversed(folders) if name in FOLDER_NAMES), "test")
-    runs = cut_at_pauses(_speech(notes), PAUSE_S, MAX_S - 2 * MARGIN_S - 0.04)
+    runs = cut_at_pauses(_speech(notes, max_word_s), PAUSE_S, MAX_S - 2 * MARGIN_S - 0.04)
     if not runs:
         raise UnusableClip("no speech", notes)
     participant = video.stem.split("_")[-1]
@@ -52,19 +56,35 @@ def _turns(job: Job, video: Path, audio: Path, notes: Path) -> Iterator[Kept | U
             yield UnusableClip("turn outside 3 to 10 s", id)
 
 
-def _speech(path: Path) -> list[Word]:
+def _speech(path: Path, max_word_s: float) -> list[Word]:
     """Timed words where there is a transcript, and else the stretches of voice activity."""
     try:
         notes = read_json(path)
         spans = [
             span for segment in notes.get("metadata:transcript") or [] for span in _words(segment)
         ]
-        spans = spans or [(s["start"], s["end"], "") for s in notes.get("metadata:vad") or []]
-        return sorted((float(start), float(end), text) for start, end, text in spans)
+        activity = notes.get("metadata:vad") or []
+        voiced = sorted((float(span["start"]), float(span["end"])) for span in activity)
+        if not spans:
+            return [(start_s, end_s, "") for start_s, end_s in voiced]
+        words = [(float(start), float(end), text) for start, end, text in spans]
+        kept = (_trim(w, voiced) if voiced and w[1] - w[0] > max_word_s else w for w in words)
+        return sorted(filter(None, kept))
     except FileNotFoundError:
         raise UnusableClip("missing file", path) from None
     except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise UnusableClip("unreadable transcript", path) from None
+
+
+def _trim(word: Word, voiced: list[tuple[float, float]]) -> Word | None:
+    """The word within the voice activity, or None if there is none during it."""
+    start_s, end_s, text = word
+    inside = [(max(a, start_s), min(b, end_s)) for a, b in voiced if a < end_s and start_s < b]
+    if not inside:
+        return None
+    if " " in text:  # a whole segment, with its pauses
+        return inside[0][0], inside[-1][1], text
+    return *max(inside, key=lambda span: span[1] - span[0]), text
 
 
 def _words(segment: dict[str, Any]) -> list[Word]:
