@@ -34,3 +34,8 @@ def count_frames(samples: int) -> int:
 def count_tokens(samples: int) -> int:
     """Tokens that 16 kHz audio has started."""
     return -(-samples // SAMPLES_PER_TOKEN)
+
+
+def count_mimi_samples(samples: int) -> int:
+    """Samples at 24 kHz that 16 kHz audio has started."""
+    return -(-samples * MIMI_SAMPLE_RATE // SAMPLE_RATE)

@@ -6,10 +6,13 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from helpers import TINY_TRAINING, avste
 from saving import sweep
+from tqdm import tqdm
 
 from avste.codec.cache import Cache, fill
 from avste.duplex.data import speech
+from avste.errors import InputError
 from avste.evaluation.whisper import Whisper
 from avste.io import entries
 
@@ -73,3 +76,24 @@ def test_a_full_or_unwritable_cache_is_named_once_and_the_job_goes_on(compute, m
     assert without_folder == without_room == compute()
     assert len(said) == 1
     assert "AVSTE_CACHE" in said[0]
+
+
+def test_the_cache_stays_within_its_limit_with_what_others_have_stored(monkeypatch):
+    monkeypatch.setenv("AVSTE_CACHE", "cache")
+    monkeypatch.setenv("AVSTE_CACHE_GB", str(100.5 * entries.BLOCK_BYTES / 1e9))
+    for n in range(200):
+        entries.write_entry(Path(f"cache/ours/{n}"), b"entry")
+        if n == 10:
+            Path("cache/theirs").write_bytes(bytes(50 * entries.BLOCK_BYTES))
+    assert len(stored()) == 51
+    monkeypatch.setenv("AVSTE_CACHE_GB", "lots")
+    with pytest.raises(InputError, match="number of gigabytes"):
+        entries.write_entry(Path("cache/more"), b"entry")
+
+
+def test_a_run_says_where_the_cache_is_and_what_it_will_take(own, monkeypatch, capsys):
+    monkeypatch.setenv("AVSTE_CACHE", "cache")
+    scenes = ["variety.scenes=null", "variety.speech_share=0", "trainer.batch_frames=400"]
+    avste("train", *TINY_TRAINING, *own, *scenes, "trainer.steps=1", "output=run")
+    size = tqdm.format_sizeof(entries.used_bytes(Path("cache")), "B")
+    assert f"keeps {size} in the cache, cache, whose limit is 25 GB" in capsys.readouterr().err

@@ -79,7 +79,7 @@ def test_the_cache_is_keyed_by_the_samples_and_survives_a_cut_file(mimi, clip, t
     cache, audio = Cache(tmp_path), clip["audio"][:4000]
     request = cache.look_up(audio, ("codes",))
     request.audio = resample(audio, 16000, 24000)
-    (answer,) = fill(mimi, [request], torch.bfloat16)
+    (answer,) = fill(mimi, [request])
     exact = mimi.encode(torch.from_numpy(request.audio)[None]).codes[0]
     assert torch.equal(answer["codes"], exact)
     assert np.array_equal(cache.look_up(audio, ("codes",)).found["codes"], exact)

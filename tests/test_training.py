@@ -160,6 +160,12 @@ def test_mixed_precision_learns(build, precision):
     assert losses[-1] < 0.9 * losses[0]
 
 
+def test_fp16_when_a_process_has_no_clip_in_its_first_step(build, monkeypatch):
+    trainer, _ = build("trainer.precision=fp16")
+    monkeypatch.setattr(type(trainer.accelerator), "num_processes", 2)
+    assert trainer.step([], 1e-3).gradient_norm == 0
+
+
 def test_a_loss_that_is_not_finite_names_the_clip_and_changes_no_weight(build):
     trainer, (batch,) = build()
     before = [parameter.clone() for parameter in trainer.parameters]
@@ -186,8 +192,7 @@ def test_clean_input_equals_its_target(own, mimi, fixed):
         .train[LoadRequest([0, 1])]
         .batches
     )
-    inputs, clean = batch.prepare(mimi, "distance", torch.bfloat16)
-    assert all(request.exact for request in batch.noisy)
+    inputs, clean = batch.prepare(mimi, "distance")
     assert torch.equal(inputs.mimi.codes, clean.codes)
 
 
@@ -197,7 +202,7 @@ def test_fresh_mixtures_differ_by_epoch_and_only_their_targets_are_stored(own, m
     examples = enhancer_data(config, Cache(tmp_path), distributed.start("cpu")).train
     first, second = (examples[LoadRequest([0], epoch)].batches[0] for epoch in (0, 1))
     assert not torch.equal(first.audio, second.audio)
-    first.prepare(mimi, "distance", torch.bfloat16)
+    first.prepare(mimi, "distance")
     assert len({path.name.split(".")[0] for path in tmp_path.rglob("*.npy")}) == 1
     assert examples[LoadRequest([0], 0)].batches[0].clean[0].found
 

@@ -1,14 +1,14 @@
 """Mimi's outputs on disk, under a key made of the samples themselves and Mimi's weights.
 
 Another gain, an edited file or another codec gives another key, so nothing can go stale, and no
-pass over the corpus is needed at start-up. Only fp32 results are stored.
+pass over the corpus is needed at start-up.
 """
 
 import hashlib
 import io
-import os
-from collections.abc import Sequence
-from contextlib import nullcontext
+import logging
+from collections.abc import Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -17,15 +17,24 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from tqdm import tqdm
 
 from avste.codec.mimi import Mimi
-from avste.io.entries import read_entry, write_entry
-from avste.rates import MIMI_SAMPLE_RATE
+from avste.io.entries import cache_folder, limit_bytes, on_disk, read_entry, write_entry
+from avste.rates import CODEBOOKS, FRAMES_PER_TOKEN, LATENT_WIDTH, MIMI_SAMPLE_RATE
+from avste.runtime.transfer import download, upload
 
+log = logging.getLogger(__name__)
 
-def cache_folder() -> Path:
-    default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "avste")
-    return Path(os.environ.get("AVSTE_CACHE") or default)
+TOKEN_BYTES = {
+    "codes": 8 * CODEBOOKS,
+    "latent": 4 * LATENT_WIDTH,
+    "conv_latent": 4 * LATENT_WIDTH * FRAMES_PER_TOKEN,
+}
+HEADER_BYTES = 132  # NumPy's, and the checksum
+ROW_STEPS = 4  # the sizes that a padded batch of missing clips can take
+
+Unstored = dict[Path, Tensor]  # new entries, which are still on Mimi's device
 
 
 @dataclass
@@ -36,7 +45,6 @@ class Request:
     stem: Path | None = None  # where the result belongs; None for audio that occurs only once
     found: dict[str, NDArray[Any]] = field(default_factory=dict)
     audio: NDArray[np.float32] | None = None  # at 24 kHz, where Mimi has yet to run
-    exact: bool = True  # False lets a GPU use the trainer's precision
 
 
 @dataclass(frozen=True)
@@ -69,30 +77,78 @@ class Cache:
         return request
 
 
+def stored_bytes(tokens: Iterable[int], fields: Sequence[str]) -> int:
+    """What these fields of clips of so many tokens take on the disk."""
+    return sum(on_disk(HEADER_BYTES + n * TOKEN_BYTES[name]) for n in tokens for name in fields)
+
+
+def announce(least_bytes: int, most_bytes: int) -> None:
+    """Say where the cache is, and what a job will add if it finds nothing there."""
+    limit = limit_bytes()
+    sizes = dict.fromkeys(tqdm.format_sizeof(min(n, limit), "B") for n in (least_bytes, most_bytes))
+    log.info(
+        "This job keeps %s in the cache, %s, whose limit is %g GB.",
+        *(" to ".join(sizes), cache_folder(), limit / 1e9),
+    )
+
+
 def fill(
-    mimi: Mimi, requests: Sequence[Request], passing_dtype: torch.dtype = torch.float32
+    mimi: Mimi,
+    requests: Sequence[Request],
+    unstored: Unstored | None = None,
+    shape: tuple[int, int] | None = None,
 ) -> list[dict[str, Tensor]]:
-    """Answer each request on Mimi's device, in fp32 unless it allows `passing_dtype`."""
+    """Answer each request on Mimi's device.
+
+    New entries are stored at once, or else added to `unstored`, which spares the wait for a GPU.
+    `shape` holds the rows and the samples at 24 kHz of a padded batch of all the requests.
+    """
     answers = [
-        {
-            name: torch.from_numpy(x).to(mimi.device, non_blocking=True)
-            for name, x in r.found.items()
-        }
-        for r in requests
+        {name: upload(torch.from_numpy(x), mimi.device) for name, x in request.found.items()}
+        for request in requests
     ]
-    for exact in (True, False):
-        jobs = [
-            (request, answer, torch.from_numpy(request.audio))
-            for request, answer in zip(requests, answers, strict=True)
-            if request.audio is not None and request.exact == exact
-        ]
-        reduced = not exact and passing_dtype != torch.float32 and mimi.device.type == "cuda"
-        with torch.autocast("cuda", passing_dtype) if reduced else nullcontext():
-            results = mimi.encode_clips([audio for _, _, audio in jobs])
-        for (request, answer, _), encoded in zip(jobs, results, strict=True):
-            for name in request.fields:
-                answer[name] = getattr(encoded, name)
-                if request.stem is not None:
-                    np.save(file := io.BytesIO(), answer[name].cpu().numpy())
-                    write_entry(Path(f"{request.stem}.{name}.npy"), file.getvalue())
+    missing = {n: torch.from_numpy(r.audio) for n, r in enumerate(requests) if r.audio is not None}
+    if shape:
+        step = -(-shape[0] // ROW_STEPS)
+        shape = min(shape[0], -(-len(missing) // step) * step), shape[1]
+    new: Unstored = {}
+    for index, encoded in zip(missing, mimi.encode_clips([*missing.values()], shape), strict=True):
+        request = requests[index]
+        answers[index] = {name: getattr(encoded, name) for name in request.fields}
+        if request.stem is not None:
+            new |= {Path(f"{request.stem}.{name}.npy"): x for name, x in answers[index].items()}
+    if unstored is None:
+        store(new, download([*new.values()]))
+    else:
+        unstored |= new
     return answers
+
+
+def store(paths: Iterable[Path], values: Sequence[Tensor]) -> None:
+    """`values` are on the CPU."""
+    for path, value in zip(paths, values, strict=True):
+        np.save(file := io.BytesIO(), value.numpy())
+        write_entry(path, file.getvalue())
+
+
+class Writer:
+    """Stores new entries in a thread, so that a training step waits for neither GPU nor disk."""
+
+    def __init__(self) -> None:
+        self.unstored: Unstored = {}
+        self.thread = ThreadPoolExecutor(1)
+        self.writing: Future[None] | None = None
+
+    def download_with(self, values: Tensor) -> Tensor:
+        """`values` on the CPU. The new entries come with the same copy, and are then stored."""
+        paths = list(self.unstored)
+        values, *entries = download([values, *self.unstored.values()])
+        self.unstored.clear()
+        if entries:
+            self.wait()  # a disk that is slower than the steps must not fill the memory
+            self.writing = self.thread.submit(store, paths, entries)
+        return values
+
+    def wait(self) -> None:
+        if self.writing is not None:
+            self.writing.result()

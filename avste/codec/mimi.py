@@ -9,6 +9,7 @@ import functools
 import hashlib
 import os
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 from typing import NamedTuple
 
@@ -32,15 +33,18 @@ from avste.rates import (
     MIMI_SAMPLES_PER_TOKEN,
     VOCABULARY,
 )
+from avste.runtime.precision import exact_fp32
+from avste.runtime.transfer import upload
 from avste.streaming import State
 
 REPOSITORY = "kyutai/mimi"
 REVISION = "89091b3e466eb6a9d11e537bf26b144f194978f7"
 DECODING_PARTS = ("upsample.", "decoder_transformer.", "decoder.")
 
-# Pieces this long keep the wide early layers in a processor's cache; a GPU wants big ones.
+# Of a whole batch. Pieces this long keep the wide early layers in a processor's cache. A GPU wants
+# big ones, and at this size each of those layers' outputs takes 0.25 GB.
 CPU_PIECE_TOKENS = 20
-GPU_PIECE_TOKENS = 250
+GPU_PIECE_TOKENS = 500
 
 
 class Encoded(NamedTuple):
@@ -98,32 +102,40 @@ class Mimi(nn.Module):
         return copy.deepcopy(self, {id(x): x for x in (*self.parameters(), *self.buffers())})
 
     def encode(self, audio: Tensor, state: State | None = None) -> Encoded:
-        """Encode `[batch, samples]` at 24 kHz. Zeros complete the last token."""
+        """Encode `[batch, samples]` at 24 kHz. Zeros complete the last token.
+
+        It is always in fp32, since any rounding changes some codes.
+        """
         state = state or State(final=True)
         size = MIMI_SAMPLES_PER_TOKEN
         audio = state.windows(self, audio, size, size, right=size - 1)
-        # cuDNN would round fp32 to TF32 by default, and with it change some codes.
-        with torch.backends.cudnn.flags(enabled=True, allow_tf32=False):
+        with exact_fp32(self.device):
             frames = self._in_pieces(self.encoder, audio[..., None], size, state)
             x = self.encoder_transformer(frames, state)
             if x.shape[1] and state.first((self, "frame")):
                 x = torch.cat([x[:, :1], x[:, :1], x], dim=1)  # the downsampler pads by repetition
             x = self.downsample(x, state)
-        with torch.autocast(self.device.type, enabled=False):
             semantic, acoustic = (F.linear(x.float(), weight) for weight in self.project_in)
             conv_latent = F.linear(frames.float(), self.project_in[0])
             first = nearest(semantic, self.codebooks, 0)[..., None]
             codes = torch.cat([first, acoustic_codes(acoustic, self.codebooks)], dim=-1)
         return Encoded(codes.mT.contiguous(), semantic, conv_latent)
 
-    def encode_clips(self, clips: Sequence[Tensor]) -> list[Encoded]:
-        """Encode clips `[samples]` of any lengths, each as if it were alone."""
+    def encode_clips(
+        self, clips: Sequence[Tensor], shape: tuple[int, int] | None = None
+    ) -> list[Encoded]:
+        """Encode clips `[samples]` of any lengths, each as if it were alone.
+
+        On a GPU they make one batch, which is padded to `shape`: its rows and its samples.
+        """
         # A processor gains nothing from a batch, and alone a clip always rounds the same way.
-        groups = [[clip] for clip in clips] if self.device.type == "cpu" else [list(clips)]
-        results = []
-        for group in filter(None, groups):
-            audio = pad_sequence(group, batch_first=True).to(self.device, non_blocking=True)
-            for clip, codes, latent, conv_latent in zip(group, *self.encode(audio), strict=True):
+        on_cpu, results = self.device.type == "cpu", []
+        for group in filter(None, [[clip] for clip in clips] if on_cpu else [list(clips)]):
+            audio = pad_sequence(group, batch_first=True)
+            if shape and not on_cpu:
+                audio = F.pad(audio, (0, shape[1] - audio.shape[1], 0, shape[0] - len(audio)))
+            encoded = self.encode(upload(audio, self.device))
+            for clip, codes, latent, conv_latent in zip(group, *encoded, strict=False):
                 tokens = -(-len(clip) // MIMI_SAMPLES_PER_TOKEN)
                 frames = tokens * FRAMES_PER_TOKEN
                 results.append(Encoded(codes[:, :tokens], latent[:tokens], conv_latent[:frames]))
@@ -134,21 +146,23 @@ class Mimi(nn.Module):
         state = state or State(final=True)
         semantic = self.codebooks[0, codes[:, 0]]
         acoustic = acoustic_latent(codes[:, :CODEBOOKS].mT, self.codebooks)
-        x = F.linear(semantic, self.project_out[0]) + F.linear(acoustic, self.project_out[1])
-        x = self.decoder_transformer(self.upsample(x, state), state)
-        return self._in_pieces(self.decoder, x, FRAMES_PER_TOKEN, state)[..., 0]
+        # A decoder that is being fine-tuned takes its trainer's precision.
+        with nullcontext() if self.upsample.weight.requires_grad else exact_fp32(self.device):
+            x = F.linear(semantic, self.project_out[0]) + F.linear(acoustic, self.project_out[1])
+            x = self.decoder_transformer(self.upsample(x, state), state)
+            return self._in_pieces(self.decoder, x, FRAMES_PER_TOKEN, state)[..., 0]
 
     def _in_pieces(self, stack: nn.Module, x: Tensor, steps_per_token: int, state: State) -> Tensor:
         if x.shape[1] <= steps_per_token:
             return stack(x, state)
-        tokens = max(1, CPU_PIECE_TOKENS // len(x)) if x.is_cpu else GPU_PIECE_TOKENS
+        tokens = max(1, (CPU_PIECE_TOKENS if x.is_cpu else GPU_PIECE_TOKENS) // len(x))
         pieces = state.pieces(x.split(tokens * steps_per_token, dim=1))
         return torch.cat([stack(*piece) for piece in pieces], dim=1)
 
 
 def load_mimi(device: str | torch.device = "cpu") -> Mimi:
     """`kyutai/mimi` from the hub, or from the folder that `AVSTE_MIMI` names. One per device."""
-    return _load(torch.device(device))
+    return _load(torch.empty(0, device=device).device)  # `cuda` and `cuda:0` are one device
 
 
 @functools.cache

@@ -1,6 +1,11 @@
 """From clips to batches in the data loader's processes, whatever a batch is made of."""
 
+import functools
+import logging
+import math
 import os
+import pickle
+import shutil
 import signal
 from abc import ABC, abstractmethod
 from collections import defaultdict
@@ -15,8 +20,14 @@ from avste.data.manifest import Clip
 from avste.data.mixing import Condition
 from avste.data.sampling import batches_by_length
 from avste.errors import InputError, UnusableClip
+from avste.runtime.signals import WARNINGS
+
+log = logging.getLogger(__name__)
 
 WORKER_GRACE_S = 30
+SHARED_MEMORY = "/dev/shm"
+FRAME_BYTES = 20_000  # in a padded batch: a mouth, and three kinds of audio
+BATCHES_PER_WORKER = 3  # two that wait, and one on its way
 
 
 class LoadRequest(NamedTuple):
@@ -43,6 +54,7 @@ class LoadResult:
 class BatchLoader(Dataset[LoadResult], ABC):
     clips: Sequence[Clip]
     batch_frames: int  # a request that is larger comes back as several batches
+    request_frames: int | None = None  # the most that a request holds, if not `batch_frames`
 
     @abstractmethod
     def example(self, clip: Clip, request: LoadRequest) -> Any:
@@ -74,12 +86,16 @@ class BatchLoader(Dataset[LoadResult], ABC):
     def load(
         self, requests: Iterable[LoadRequest], workers: int, pin: bool = False
     ) -> Generator[LoadResult]:
+        """Close the result after an error, or else the workers delay the exit by their grace."""
+        fits = self.shared_memory_bytes(workers) <= free_shared_memory_bytes()
+        if not fits:
+            _warn_of_pipes()
         loader = DataLoader(
             self,
             batch_size=None,
             sampler=requests,
             num_workers=workers,
-            collate_fn=_unchanged,
+            collate_fn=_unchanged if fits else _Piped,
             pin_memory=pin,
             worker_init_fn=_outlast_signals,
             generator=torch.Generator(),  # so that the loader leaves the global one alone
@@ -89,11 +105,40 @@ class BatchLoader(Dataset[LoadResult], ABC):
                 raise loaded.failure
             yield loaded
 
+    def shared_memory_bytes(self, workers: int) -> int:
+        """What the batches of all processes on this machine take on their way from the workers."""
+        frames = self.request_frames or self.batch_frames
+        return _local_processes() * workers * BATCHES_PER_WORKER * frames * FRAME_BYTES
+
+
+class _Piped:
+    """Arrives as the result that it was given, without the shared memory that torch would use."""
+
+    def __init__(self, loaded: Any) -> None:
+        self.pickled = pickle.dumps(loaded)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return pickle.loads, (self.pickled,)
+
+
+def free_shared_memory_bytes() -> float:
+    return shutil.disk_usage(SHARED_MEMORY).free if os.path.isdir(SHARED_MEMORY) else math.inf
+
+
+@functools.cache
+def _warn_of_pipes() -> None:
+    log.warning(
+        "%s is too small for the workers' batches, so they go through pipes, which is slower. "
+        "In Docker, --shm-size=8g enlarges it.",
+        SHARED_MEMORY,
+    )
+
 
 def _outlast_signals(worker: int) -> None:
     """A scheduler signals every process of a job. Workers stay for the step that is under way."""
     signal.signal(signal.SIGTERM, lambda *_: signal.alarm(WORKER_GRACE_S))
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    for number in (signal.SIGINT, *WARNINGS):
+        signal.signal(number, signal.SIG_IGN)
 
 
 def _unchanged(loaded: Any) -> Any:
@@ -105,5 +150,8 @@ def default_workers(device: torch.device) -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    processes = int(os.environ.get("LOCAL_WORLD_SIZE", 1))
-    return 0 if device.type == "cpu" else max(1, min(12, cores // processes - 1))
+    return 0 if device.type == "cpu" else max(1, min(12, cores // _local_processes() - 1))
+
+
+def _local_processes() -> int:
+    return int(os.environ.get("LOCAL_WORLD_SIZE", 1))

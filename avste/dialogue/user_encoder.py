@@ -1,12 +1,13 @@
 """The user's side for a dialogue model: Mimi's codes, or the enhancer's after its delay."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from avste.codec.cache import Cache, fill
+from avste.codec.cache import Cache, Unstored, fill
 from avste.codec.mimi import Mimi
 from avste.errors import InputError
 from avste.live.enhancer import Enhancer
@@ -43,5 +44,11 @@ class UserEncoder:
 
     def encode(self, audio: Audio, recurs: bool = False, rate: int = SAMPLE_RATE) -> Tensor:
         """Plain Mimi's codes."""
-        request = self.cache.request(audio, rate, ("codes",), recurs)
-        return fill(self.mimi, [request])[0]["codes"]
+        return self.encode_all([(audio, rate)], recurs)[0]
+
+    def encode_all(
+        self, clips: Sequence[tuple[Audio, int]], recurs: bool, unstored: Unstored | None = None
+    ) -> list[Tensor]:
+        """The same for several clips, each with its sample rate. A GPU takes them as one batch."""
+        requests = [self.cache.request(audio, rate, ("codes",), recurs) for audio, rate in clips]
+        return [answer["codes"] for answer in fill(self.mimi, requests, unstored)]

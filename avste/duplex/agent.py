@@ -18,6 +18,7 @@ from avste.errors import InputError
 from avste.nn.packing import pack
 from avste.rates import TOKEN_S
 from avste.runtime.hardware import fastest_precision, pick_device
+from avste.runtime.precision import exact_fp32
 
 
 class TurnTaking:
@@ -84,6 +85,7 @@ class Agent:
         turn_taking = TurnTaking(self.config, batch_size, self.device)
 
         @torch.no_grad()
+        @exact_fp32(self.device)
         def step(codes: Tensor) -> Reply:
             nonlocal last, steps
             check_frame(codes, batch_size)

@@ -1,6 +1,5 @@
 """`avste duplex train`: dialogues and the duplex model, put into the training loop."""
 
-import functools
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -11,6 +10,7 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 
 import avste
+from avste.codec.cache import stored_bytes
 from avste.codec.mimi import load_mimi
 from avste.data.loading import BatchLoader, LoadRequest
 from avste.data.manifest import AGENT, Clip, require_dialogues
@@ -26,7 +26,8 @@ from avste.io.provenance import describe_code
 from avste.media.audio import Audio, decode_audio
 from avste.media.video import Mouths
 from avste.model.checkpoint import parts as enhancer_parts
-from avste.rates import CODEBOOKS, FRAMES_PER_TOKEN, count_tokens
+from avste.rates import CODEBOOKS, FRAMES_PER_TOKEN, SAMPLE_RATE, count_tokens
+from avste.runtime.transfer import upload
 from avste.training.data import TrainingData
 from avste.training.loop import run_training
 from avste.training.plan import Plan
@@ -95,14 +96,18 @@ class DuplexTrainer(Trainer):
 
     def batch_loss(self, module: nn.Module, batch: Dialogues) -> BatchLoss:
         """A step counts as right if its act and all its speech codes are."""
-        user_codes = [
-            self.user_encoder.live_codes(d.audio, d.mouths, batch.recurs).T for d in batch.dialogues
-        ]
-        sides = [
-            self._agent(d, len(codes)) for d, codes in zip(batch.dialogues, user_codes, strict=True)
-        ]
+        user_codes, model = self._user_codes(batch), self.network
+        # Each reply is encoded alone, so its codes do not depend on what came before it.
+        replies = [reply for dialogue in batch.dialogues for reply in dialogue.replies]
+        reply_codes = iter(self.user_encoder.encode_all(replies, True, self.writer.unstored))
+        sides = []
+        for dialogue, codes in zip(batch.dialogues, user_codes, strict=True):
+            turns = [turn for turn in dialogue.clip.turns or [] if turn.role == AGENT]
+            pairs = [(turn, next(reply_codes)[:SPEECH_CODEBOOKS].T) for turn in turns]
+            alignment = model.config.alignment
+            sides.append(lay_out(pairs, len(codes), model.silence, model.tokenizer, alignment))
         agent = Channels(
-            *(pad_sequence(list(x), True).to(self.device) for x in zip(*sides, strict=True))
+            *(upload(pad_sequence(list(x), True), self.device) for x in zip(*sides, strict=True))
         )
         real = pad_sequence(
             [torch.ones_like(codes[:, 0]) for codes in user_codes], batch_first=True
@@ -126,16 +131,17 @@ class DuplexTrainer(Trainer):
         loss = self.options.text_weight * text + self.options.speech_weight * speech
         right = prediction.acts.argmax(-1) == agent.text.clamp(max=WORD)
         right &= (prediction.speech.argmax(-1) == agent.speech).all(-1)
-        terms = (torch.stack([text, speech]).detach() * real).sum((1, 2))
+        sums = (torch.stack([text, speech]).detach() * real).sum((1, 2))
+        terms = torch.stack([sums, real.sum().expand_as(sums)])
         return BatchLoss((loss * real).sum(1), (right * real).sum().float(), terms)
 
-    def _agent(self, dialogue: Dialogue, steps: int) -> Channels:
-        """Each reply is encoded alone, so its codes do not depend on what came before it."""
-        model, turns = self.network, [t for t in dialogue.clip.turns or [] if t.role == AGENT]
-        encode = functools.partial(self.user_encoder.encode, recurs=True)
-        codes = [encode(x, rate=rate)[:SPEECH_CODEBOOKS].T.cpu() for x, rate in dialogue.replies]
-        pairs = list(zip(turns, codes, strict=True))
-        return lay_out(pairs, steps, model.silence.cpu(), model.tokenizer, model.config.alignment)
+    def _user_codes(self, batch: Dialogues) -> list[Tensor]:
+        """`[steps, 8]` for each dialogue."""
+        encoder = self.user_encoder
+        if encoder.enhancer:
+            return [encoder.live_codes(d.audio, d.mouths).T for d in batch.dialogues]
+        clips = [(dialogue.audio, SAMPLE_RATE) for dialogue in batch.dialogues]
+        return [codes.T for codes in encoder.encode_all(clips, batch.recurs, self.writer.unstored)]
 
 
 def train_duplex(config: DuplexTrainConfig) -> Path:
@@ -168,6 +174,10 @@ def build(
         loader("valid", plan.valid, config.trainer.valid_mixtures),
         accelerator,
     )
+    tokens = [count_tokens(clip.samples) for clip in (*plan.train, *plan.valid)]
+    # The agent's side is stored once, and the user's for each mixture that recurs.
+    one_side = stored_bytes(tokens, ["codes"])
+    data.cache_bytes = one_side, one_side * (1 + (config.data.fixed_mixtures or 1))
     user_encoder = UserEncoder(
         load_mimi(device), avste.load(config.enhancer, device) if config.enhancer else None
     )

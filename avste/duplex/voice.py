@@ -23,6 +23,7 @@ from avste.io.provenance import describe_code
 from avste.media.audio import Audio, decode_audio
 from avste.media.resample import resample
 from avste.rates import MIMI_SAMPLE_RATE, MIMI_SAMPLES_PER_TOKEN
+from avste.runtime.transfer import upload
 from avste.training.data import TrainingData
 from avste.training.loop import run_training
 from avste.training.plan import Plan
@@ -91,15 +92,15 @@ class VoiceTrainer(Trainer):
         super().__init__(self.network, config.trainer, accelerator)
 
     def batch_loss(self, module: nn.Module, batch: Utterances) -> BatchLoss:
-        codes = [
-            self.user_encoder.encode(x, True, MIMI_SAMPLE_RATE)[: self.codebooks].T
-            for x in batch.audio
-        ]
+        clips = [(audio, MIMI_SAMPLE_RATE) for audio in batch.audio]
+        encoded = self.user_encoder.encode_all(clips, True, self.writer.unstored)
+        codes = [x[: self.codebooks].T for x in encoded]
+        targets = [upload(torch.from_numpy(audio), self.device) for audio in batch.audio]
         with self.autocast():
             decoded = module(pad_sequence(codes, batch_first=True).mT)
         losses = [
-            len(own) * self.distance(audio[: len(target)], torch.from_numpy(target).to(self.device))
-            for own, audio, target in zip(codes, decoded, batch.audio, strict=True)
+            len(own) * self.distance(audio[: len(target)], target)
+            for own, audio, target in zip(codes, decoded, targets, strict=True)
         ]
         return BatchLoss(torch.stack(losses), torch.full((), torch.nan, device=self.device))
 

@@ -4,13 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import torch
 from torch import Tensor
 
 from avste.codec.logits import token_logits
 from avste.codec.mimi import Mimi
 from avste.codec.quantizer import scaled_latents
-from avste.rates import SAMPLES_PER_FRAME, SAMPLES_PER_TOKEN
+from avste.rates import FRAMES_PER_TOKEN, SAMPLES_PER_FRAME, SAMPLES_PER_TOKEN
 from avste.streaming import State
 
 
@@ -39,9 +38,8 @@ class MimiOutput:
 
     @classmethod
     def encode(cls, mimi: Mimi, logits: str, audio: Tensor, state: State) -> "MimiOutput":
-        """Run `mimi` on `[batch, samples]` at 24 kHz. Only a GPU gains from a caller's autocast."""
-        with torch.autocast("cpu", enabled=False):
-            codes, latent, conv_latent = mimi.encode(audio, state)
+        """Run `mimi` on `[batch, samples]` at 24 kHz."""
+        codes, latent, conv_latent = mimi.encode(audio, state)
         return cls.of(codes.mT, latent, mimi.codebooks, logits, state, conv_latent)
 
     def features(self) -> Tensor:
@@ -70,13 +68,19 @@ class Inputs:
     keep_audio: Tensor | None = None
     keep_mimi: Tensor | None = None
     simulated_cue: Tensor | None = None  # [batch, frames, 2], in place of video; NaN where none
+    # [batch]. As the authors do, the model stops after these frames, and drops an odd last one.
+    video_frames: Tensor | None = None
 
     @property
     def frames(self) -> Tensor | None:
+        if self.video_frames is not None:
+            return self.video_frames
         return None if self.samples is None else -(-self.samples // SAMPLES_PER_FRAME)
 
     @property
     def tokens(self) -> Tensor | None:
+        if self.video_frames is not None:
+            return self.video_frames // FRAMES_PER_TOKEN
         return None if self.samples is None else -(-self.samples // SAMPLES_PER_TOKEN)
 
 

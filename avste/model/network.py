@@ -1,5 +1,6 @@
 """The whole model: encoder, mask, Mimi, fusion and head. One path for every variant."""
 
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 
 import torch
@@ -38,6 +39,7 @@ from avste.rates import (
     RESAMPLER_MS,
     SAMPLE_RATE,
 )
+from avste.runtime.precision import exact_fp32
 from avste.streaming import State
 
 
@@ -63,6 +65,8 @@ def model_parts(config: ModelConfig) -> list[type]:
 
 
 class Network(nn.Module):
+    has_own_precision = False  # see `for_inference`
+
     def __init__(self, config: ModelConfig) -> None:
         super().__init__()
         self.config = config = resolve_model(config)
@@ -111,7 +115,11 @@ class Network(nn.Module):
         self.lookahead_frames = fitting[-1]
 
     def for_inference(self, precision: str = "fp32") -> "Network":
-        """Switch to evaluation mode and packed weights. Only the encoder's get `precision`."""
+        """Switch to evaluation mode and packed weights. Only the encoder's get `precision`.
+
+        In that mode a caller's autocast and TF32 settings no longer apply.
+        """
+        self.has_own_precision = True
         pack(self, "fp32")
         pack(self.encoder, "fp32" if precision == "fp32" else "bf16")
         pack(self.encoder.layers, precision)  # nine tenths of the weights, and all that int8 takes
@@ -126,7 +134,17 @@ class Network(nn.Module):
         The result is an `Outputs`, unless `inputs.mimi` is None. `lookahead_frames` is a shorter
         look-ahead for this call, with `model.any_lookahead`.
         """
-        state, mimi = state or State(final=True), inputs.mimi
+        with self._precision():
+            return self._forward(inputs, state or State(final=True), lookahead_frames)
+
+    def _precision(self) -> AbstractContextManager[None]:
+        exact = self.has_own_precision and not self.training
+        return exact_fp32(self.device) if exact else nullcontext()
+
+    def _forward(
+        self, inputs: Inputs, state: State, lookahead_frames: int | None
+    ) -> EncoderOutputs:
+        mimi = inputs.mimi
         lookahead = self.lookahead_frames if lookahead_frames is None else lookahead_frames
         if self.mask is None and isinstance(mimi, MimiInput):
             mimi = mimi.encode(mimi.audio, state)
@@ -175,7 +193,8 @@ class Network(nn.Module):
         self, outputs: Outputs, codebooks: Tensor, acoustic_from: Tensor | None = None
     ) -> Tensor:
         """`[batch, tokens, 8]`, with the acoustic codes of `acoustic_from` if that is given."""
-        codes = self.head.codes(outputs, codebooks)
+        with self._precision():
+            codes = self.head.codes(outputs, codebooks)
         if outputs.clean_input is not None:
             codes = torch.where(outputs.clean_input[..., None], outputs.mimi_codes, codes)
         if acoustic_from is None:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.checkpoint import checkpoint
 
 from avste.model.config import ModelConfig
-from avste.model.video import VideoFrontEnd, chosen_frames, register_video
+from avste.model.video import VideoFrontEnd, chosen_frames, padded_index, register_video
 from avste.nn.layers import ConvBeforeNorm, PReLU
 from avste.options.registry import Positive, Share
 from avste.rates import VIEW_PIXELS
@@ -50,6 +50,7 @@ class ResNet(VideoFrontEnd):
 
     options: Options
     recompute = False  # activations in the backward pass, in place of keeping them
+    pad_shapes = False  # the count of frames, so that it takes few values
     compile_regions = ("embed",)  # it holds no streaming state
 
     def __init__(self, config: ModelConfig) -> None:
@@ -80,7 +81,12 @@ class ResNet(VideoFrontEnd):
         rows, frames = chosen_frames(present, x.device, state)
         if not rows.shape[0]:
             return features
-        return features.index_put((rows, frames), self.embed(self.stack(x, rows, frames)).float())
+        if self.pad_shapes:
+            index = padded_index(len(rows), present.numel(), x.device)
+            embedded = self.embed(self.stack(x, rows[index], frames[index]))[: len(rows)]
+        else:
+            embedded = self.embed(self.stack(x, rows, frames))
+        return features.index_put((rows, frames), embedded.float())
 
     def normalise(self, mouth: Tensor) -> Tensor:
         """uint8 `[batch, frames, 88, 88]` to standardised floats, `downscale` times smaller."""
@@ -107,4 +113,14 @@ class ResNet(VideoFrontEnd):
         return self.project(x.mean((2, 3)))
 
     def run_stem(self, x: Tensor) -> Tensor:
-        return F.max_pool2d(self.stem_relu(self.stem(x, self.stem_bn)), 3, 2, padding=1)
+        if not (x.is_cuda and self.training):
+            return self.pool(self.stem(x, self.stem_bn))
+        # These three cheap layers would keep 3 GB at Large and 4,000 frames, so they run twice.
+        x = nn.Conv2d.forward(self.stem, x)
+        return checkpoint(self.normalise_and_pool, x, use_reentrant=False)
+
+    def normalise_and_pool(self, x: Tensor) -> Tensor:
+        return self.pool(self.stem_bn(x))
+
+    def pool(self, x: Tensor) -> Tensor:
+        return F.max_pool2d(self.stem_relu(x), 3, 2, padding=1)

@@ -1,5 +1,6 @@
 """The video front end: from mouth crops to a feature vector for each frame."""
 
+import math
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,6 +10,8 @@ from torch import Tensor, nn
 from avste.model.config import ModelConfig
 from avste.options.registry import Registry
 from avste.streaming import State
+
+FRAME_STEPS = 8  # about so many counts of frames, for each size of batch
 
 
 class VideoFeatures(NamedTuple):
@@ -53,6 +56,17 @@ def chosen_frames(present: Tensor, device: torch.device, state: State) -> tuple[
         return index // present.shape[1], index % present.shape[1]
     rows, frames = present.nonzero().T.contiguous().to(device, non_blocking=True)
     return rows, frames
+
+
+def padded_index(count: int, most: int, device: torch.device) -> Tensor:
+    """Each of `count` frames out of `most`, and then some again, up to one of a few counts.
+
+    Black frames in place of those would skew batch norm's statistics.
+    """
+    step = 2 ** max(0, round(math.log2(most / FRAME_STEPS)))
+    extra = -count % step
+    again = torch.arange(extra, device=device) * count // max(1, extra)
+    return torch.cat([torch.arange(count, device=device), again])
 
 
 VIDEO_FRONT_ENDS = Registry[VideoFrontEnd]("video front end")

@@ -2,6 +2,7 @@
 
 import ctypes
 import platform
+import sys
 
 import torch
 
@@ -12,8 +13,10 @@ M_TRIM_THRESHOLD, M_MMAP_MAX = -1, -4  # glibc's names for two settings of its a
 
 
 def tune_process() -> None:
-    """Process-wide settings for CPU speed. Commands call this; library code never does."""
+    """Process-wide settings for speed. Commands call this; library code never does."""
     torch.set_flush_denormal(True)
+    # On recent GPUs torch prefers cuDNN's attention, which makes a new plan for every length.
+    torch.backends.cuda.enable_cudnn_sdp(False)
     if platform.libc_ver()[0] == "glibc":
         # By default each large tensor is handed back to the kernel and page-faulted in again.
         libc = ctypes.CDLL(None)
@@ -36,6 +39,22 @@ def fastest_precision(device: torch.device) -> str:
     if device.type == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
     return "bf16" if _cpu_has(device, "avx512_bf16") else "fp32"
+
+
+def free_gpu_bytes(device: torch.device) -> int:
+    """What this process can still take, with what torch holds and does not use."""
+    unused = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+    return torch.cuda.mem_get_info(device)[0] + unused
+
+
+def peak_bytes(device: torch.device) -> int:
+    """Of a GPU's tensors, or of all that this process has held in the host's memory."""
+    if device.type == "cuda":
+        return torch.cuda.max_memory_allocated(device)
+    import resource  # Windows lacks it
+
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return peak if sys.platform == "darwin" else 1024 * peak
 
 
 def has_int8(device: torch.device) -> bool:

@@ -4,19 +4,29 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
-from avste.codec.cache import Request, fill
+from avste.codec.cache import Request, Unstored, fill
 from avste.codec.mimi import Mimi
 from avste.model.inputs import Inputs, MimiInput, MimiOutput
-from avste.rates import CODEBOOKS, SAMPLES_PER_TOKEN, count_tokens
+from avste.rates import (
+    CODEBOOKS,
+    FRAMES_PER_TOKEN,
+    SAMPLES_PER_TOKEN,
+    count_mimi_samples,
+    count_tokens,
+)
+from avste.runtime.transfer import upload
 from avste.streaming import State
 from avste.training.losses import Targets
 
 
 @dataclass
 class Batch:
+    """Its tensors may have more rows than it has clips. Those are silence, and do not count."""
+
     ids: list[str]
     samples: list[int]
     audio: Tensor  # [batch, samples] at 16 kHz
@@ -41,48 +51,50 @@ class Batch:
         return replace(self, **tensors)  # type: ignore[arg-type]
 
     def prepare(
-        self, mimi: Mimi, logits: str, dtype: torch.dtype = torch.float32
+        self, mimi: Mimi, logits: str, unstored: Unstored | None = None
     ) -> tuple[Inputs, Targets]:
-        """Run Mimi on what the cache lacks, and move everything to its device."""
-
-        def moved(x: Tensor) -> Tensor:
-            return x.to(mimi.device, non_blocking=True)
-
+        """Run Mimi on what the cache lacks, as `fill` does, and move everything to its device."""
+        moved = partial(upload, device=mimi.device)
         source: MimiInput | MimiOutput | None = None
         if self.mimi_audio is not None:
             source = MimiInput(moved(self.mimi_audio), partial(MimiOutput.encode, mimi, logits))
         elif self.noisy:
-            source = self.encode_noisy(mimi, logits, dtype)
+            source = self.encode_noisy(mimi, logits, unstored)
+        rows, width = self.audio.shape
+        # A row without a clip gets one token, so that no loss term divides by a length of zero.
+        counts = self.samples + [min(width, SAMPLES_PER_TOKEN)] * (rows - len(self.samples))
         audio, mouth, samples, flags = map(
-            moved, (self.audio, self.mouth, torch.tensor(self.samples), self.flags)
+            moved, (self.audio, self.mouth, torch.tensor(counts), self.flags)
         )
         target, cue, simulated_cue = (
             None if x is None else moved(x) for x in (self.target, self.cue, self.simulated_cue)
         )
         other_voice, keep_audio, keep_mimi = flags
-        lengths = samples if min(self.samples) < audio.shape[1] else None
+        lengths = samples if min(counts) < width else None
         inputs = Inputs(
             audio, mouth, self.present, source, lengths, keep_audio, keep_mimi, simulated_cue
         )
 
-        clean = _padded(fill(mimi, self.clean)) if self.clean else {}
-        codes = clean.get("codes", samples.new_zeros(len(audio), 0, CODEBOOKS))
-        steps = torch.arange(count_tokens(audio.shape[1]), device=mimi.device)
+        clean = self._encode(mimi, self.clean, unstored) if self.clean else {}
+        codes = clean.get("codes", samples.new_zeros(rows, 0, CODEBOOKS))
+        steps = torch.arange(count_tokens(width), device=mimi.device)
         mask = steps * SAMPLES_PER_TOKEN < samples[:, None]
-        latent = clean.get("latent")
-        return inputs, Targets(codes, mask, other_voice, mimi.codebooks, latent, target, cue)
+        latent, clips = clean.get("latent"), len(self.samples)
+        return inputs, Targets(codes, mask, other_voice, mimi.codebooks, latent, target, cue, clips)
 
-    def encode_noisy(
-        self, mimi: Mimi, logits: str, dtype: torch.dtype = torch.float32
-    ) -> MimiOutput:
-        noisy = _padded(fill(mimi, self.noisy, dtype))
+    def encode_noisy(self, mimi: Mimi, logits: str, unstored: Unstored | None = None) -> MimiOutput:
+        noisy = self._encode(mimi, self.noisy, unstored)
         codes, latent, conv_latent = noisy["codes"], noisy["latent"], noisy.get("conv_latent")
         return MimiOutput.of(codes, latent, mimi.codebooks, logits, State(), conv_latent)
 
-
-def _padded(clips: list[dict[str, Tensor]]) -> dict[str, Tensor]:
-    """Each of Mimi's fields as `[batch, time, ...]`."""
-    return {
-        name: pad_sequence([c[name].T if name == "codes" else c[name] for c in clips], True)
-        for name in clips[0]
-    }
+    def _encode(
+        self, mimi: Mimi, requests: list[Request], unstored: Unstored | None
+    ) -> dict[str, Tensor]:
+        """Each of Mimi's fields as `[batch, time, ...]`."""
+        rows, width = self.audio.shape
+        clips, fields = fill(mimi, requests, unstored, (rows, count_mimi_samples(width))), {}
+        for name in clips[0]:
+            x = pad_sequence([c[name].T if name == "codes" else c[name] for c in clips], True)
+            steps = count_tokens(width) * (FRAMES_PER_TOKEN if name == "conv_latent" else 1)
+            fields[name] = F.pad(x, (0, 0, 0, steps - x.shape[1], 0, rows - len(x)))
+        return fields

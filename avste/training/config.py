@@ -36,7 +36,7 @@ class TrainerConfig:
     valid_mixtures: int = 1  # of each validation clip
 
     # These change speed and memory, and may differ when a run resumes.
-    micro_batch_frames: int | None = None  # per forward pass; gradients accumulate over them
+    micro_batch_frames: int | None = None  # per forward pass. None: all, or what fits a GPU
     recompute: bool = False  # activation checkpointing
     workers: int | None = None
     save_every_minutes: float = 10.0
@@ -69,12 +69,17 @@ class EnhancerTrainerConfig(TrainerConfig):
     mimi_share: float = 1.0
     freeze_encoder: bool = False
     freeze_mask: bool = False
-    compile: bool | None = None  # None: on a GPU. It may differ when a run resumes
+    # None: on a GPU. These two may differ when a run resumes.
+    compile: bool | None = None
+    pad_shapes: bool | None = None  # pads batches to a few shapes
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if max(self.mimi_share, self.full_lookahead_share) > 1:
             raise InputError("trainer.mimi_share and .full_lookahead_share are fractions")
+
+    def pads_shapes(self, device_type: str) -> bool:
+        return device_type == "cuda" if self.pad_shapes is None else self.pad_shapes
 
 
 @dataclass(kw_only=True)
@@ -101,6 +106,7 @@ OPERATIONAL = (
     "trainer.micro_batch_frames",
     "trainer.recompute",
     "trainer.compile",
+    "trainer.pad_shapes",
     "trainer.workers",
     "trainer.save_every_minutes",
 )

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import Any
 
 from accelerate import Accelerator
@@ -20,10 +21,22 @@ class TrainingData:
         self.plan, self.train, self.valid = plan, train, valid
         self.options = options = plan.config.trainer
         self.share = slice(accelerator.process_index, None, accelerator.num_processes)
+        self.share_frames = -(-options.batch_frames // accelerator.num_processes)
+        train.request_frames = self.share_frames
         self.pin = accelerator.device.type == "cuda"
         self.workers = (
             default_workers(accelerator.device) if options.workers is None else options.workers
         )
+        # The least and the most that the run keeps in the cache, where that is known.
+        self.cache_bytes: tuple[int, int] | None = None
+
+    @property
+    def micro_batch_frames(self) -> int:
+        return self.train.batch_frames
+
+    @micro_batch_frames.setter
+    def micro_batch_frames(self, frames: int) -> None:
+        self.train.batch_frames = self.valid.batch_frames = frames
 
     def training(self, first_step: int) -> Generator[LoadResult]:
         requests = (
@@ -32,14 +45,25 @@ class TrainingData:
         )
         return self.train.load(requests, self.workers, self.pin)
 
-    def validation(self) -> Iterator[Any]:
+    def largest_steps(self) -> Iterator[list[Any]]:
+        """The micro-batches of the fullest step, and of the one with the longest clips."""
+        frames = [clip.frames for clip in self.train.clips]
+        steps = batches_by_length(frames, self.options.batch_frames)
+        fullest = max(steps, key=lambda step: len(step) * frames[step[-1]])
+        longest = max(steps, key=lambda step: (frames[step[-1]], len(step)))
+        chosen = [fullest] if longest is fullest else [fullest, longest]
+        requests = [LoadRequest(step[:: -self.share.step]) for step in chosen]
+        return (loaded.batches for loaded in self.train.load(requests, workers=0))
+
+    def validation(self) -> Generator[Any]:
         frames = [clip.frames for clip in self.valid.clips]
         requests = [
             LoadRequest(indices, mixture)
             for mixture in range(self.options.valid_mixtures)
             for indices in batches_by_length(frames, self.valid.batch_frames)
         ]
-        for loaded in self.valid.load(requests[self.share], self.workers, self.pin):
-            for id, error in loaded.skipped.items():
-                log.warning("Validating without %s; %s", id, error)
-            yield from loaded.batches
+        with closing(self.valid.load(requests[self.share], self.workers, self.pin)) as results:
+            for loaded in results:
+                for id, error in loaded.skipped.items():
+                    log.warning("Validating without %s; %s", id, error)
+                yield from loaded.batches

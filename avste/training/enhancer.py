@@ -24,12 +24,13 @@ from avste.training.losses import LOSS_TERMS, Loss, resolve_loss
 from avste.training.objective import EnhancerTrainer
 from avste.training.plan import Plan
 from avste.training.run import Run
-from avste.training.step import Trainer
+
+LEVELS = 4  # at which a clip commonly occurs, 6 dB apart
 
 
 def train(config: TrainConfig) -> Path:
     """Train, or go on where the same config left off, and return the best checkpoint."""
-    return run_training(enhancer_run(config), _build)
+    return run_training(enhancer_run(config), build)
 
 
 def enhancer_run(config: TrainConfig) -> Run[TrainConfig]:
@@ -47,18 +48,25 @@ def enhancer_run(config: TrainConfig) -> Run[TrainConfig]:
     return Run(config, describe_code(__name__, parts))
 
 
-def _build(
-    config: TrainConfig, accelerator: Accelerator, resumes: bool
-) -> tuple[TrainingData, Trainer]:
+def build(
+    config: TrainConfig, accelerator: Accelerator, resumes: bool, cache: Cache | None = None
+) -> tuple[TrainingData, EnhancerTrainer]:
     mimi, loss = load_mimi(accelerator.device), Loss(config.loss, config.model)
-    data = enhancer_data(config, Cache.of(mimi), accelerator, loss)
+    data = enhancer_data(config, cache or Cache.of(mimi), accelerator, loss)
     network = Network(config.model)
     if config.init and not resumes:
-        frozen = {"encoder": config.trainer.freeze_encoder, "mask": config.trainer.freeze_mask}
-        for name in initialise(network, config.init):
-            if frozen.get(part := name.partition(".")[0]):
-                raise InputError(f"{config.init} lacks {name}, so the {part} cannot be frozen")
+        start_from_init(network, config)
     return data, EnhancerTrainer(network, loss, mimi, config.trainer, accelerator)
+
+
+def start_from_init(network: Network, config: TrainConfig) -> list[str]:
+    """Load `config.init`, and return the names of the tensors that stay new."""
+    frozen = {"encoder": config.trainer.freeze_encoder, "mask": config.trainer.freeze_mask}
+    new = initialise(network, str(config.init))
+    for name in new:
+        if frozen.get(part := name.partition(".")[0]):
+            raise InputError(f"{config.init} lacks {name}, so the {part} cannot be frozen")
+    return new
 
 
 def enhancer_data(
@@ -89,6 +97,7 @@ def enhancer_data(
             cache=cache,
             noisy_fields=() if masks else config.model.mimi_fields,
             mimi_share=1.0 if masks else None,
+            pad_shapes=config.trainer.pads_shapes(accelerator.device.type),
         )
 
     train = loader("train", plan.train, config.variety, config.data.fixed_mixtures)
@@ -99,4 +108,12 @@ def enhancer_data(
         train.clean_fields_without_mimi = loss.clean_fields_without_mimi
     variety = for_validation(resolve_variety(config.variety))
     valid = loader("valid", plan.valid, variety, config.trainer.valid_mixtures)
-    return TrainingData(plan, train, valid, accelerator)
+    data = TrainingData(plan, train, valid, accelerator)
+    epochs = -(-plan.total_steps // plan.sampler.steps_per_epoch)
+    mixtures = min(epochs, config.data.fixed_mixtures or 1)
+    # A clip has a further target for each level that mixing or `quiet` gives it.
+    targets = min(epochs, mixtures * LEVELS)
+    validation = valid.cache_bytes(config.trainer.valid_mixtures, config.trainer.valid_mixtures)
+    least, most = (validation + train.cache_bytes(n, mixtures) for n in (1, targets))
+    data.cache_bytes = least, most
+    return data

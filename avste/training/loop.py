@@ -2,11 +2,9 @@
 
 import logging
 import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any
 
@@ -16,12 +14,14 @@ from accelerate.utils import gather_object
 from torch.utils.tensorboard import SummaryWriter
 from tqdm import tqdm
 
+from avste.codec import cache
 from avste.data.loading import LoadResult
 from avste.errors import InputError, Stopped
-from avste.runtime import distributed
+from avste.runtime import distributed, signals
 from avste.runtime.seeds import generator
 from avste.training.config import RunConfig
 from avste.training.data import TrainingData
+from avste.training.memory import fit_micro_batch
 from avste.training.run import Config, Run
 from avste.training.schedule import learning_rate
 from avste.training.step import Averages, Trainer
@@ -40,7 +40,7 @@ def run_training(
     `build` is told whether the run resumes, in which case its first weights do not matter.
     """
     if not run.finished():
-        accelerator = distributed.start(run.config.device)
+        accelerator = distributed.start(run.config.device, distributed.STEP_TIMEOUT)
         torch.manual_seed(run.config.seed)
         Loop(run, *build(run.config, accelerator, run.resumes())).run_to_end()
     return run.best
@@ -64,22 +64,32 @@ class Loop:
                     self.run.folder / "tensorboard", purge_step=progress.step + 1
                 )
                 self.board = stack.enter_context(writer)
-            self.run_steps(stack.enter_context(_catching_signals()))
-            if progress.step < self.data.plan.total_steps:
+            self.get_ready()
+            caught = stack.enter_context(signals.catching())
+            self.run_steps(caught)
+            if stopped := progress.step < self.data.plan.total_steps:
                 self.save()
-                self.accelerator.wait_for_everyone()  # a launcher kills all once one has ended
-                raise Stopped(f"saved at step {progress.step}; the same command resumes")
-            if self.writes:
+            elif self.writes:
                 self.trainer.save(self.run.last, {"step": progress.step})
                 self.run.finish(progress)
-        self.accelerator.wait_for_everyone()
+            self.accelerator.wait_for_everyone()  # a launcher kills all once one has ended
+        if stopped:
+            signals.pass_on_warnings(caught)
+            raise Stopped(f"saved at step {progress.step}; the same command resumes")
         self.accelerator.free_memory()
         log.info(
             "Trained for %.1f minutes. Best at step %s: %s",
             *(progress.seconds / 60, progress.best_step, self.run.best),
         )
 
-    def run_steps(self, signalled: threading.Event) -> None:
+    def get_ready(self) -> None:
+        if self.data.cache_bytes:
+            cache.announce(*self.data.cache_bytes)
+        if self.trainer.device.type == "cuda" and not self.config.trainer.micro_batch_frames:
+            fit_micro_batch(self.trainer, self.data)
+        self.trainer.compile(self.data.largest_steps)
+
+    def run_steps(self, caught: set[int]) -> None:
         options, progress, total = self.config.trainer, self.progress, self.data.plan.total_steps
         valid_every = options.valid_every_steps or self.data.plan.sampler.steps_per_epoch
         bar = tqdm(
@@ -93,7 +103,7 @@ class Loop:
                 keys = ("step", self.config.seed, progress.step, self.accelerator.process_index)
                 torch.manual_seed(int(generator(*keys).integers(2**63)))
                 rate = learning_rate(options, progress.step, total)
-                flags = [signalled.is_set(), bool(loaded.skipped)]
+                flags = [bool(caught), bool(loaded.skipped)]
                 averages, norm, (stop, skipped) = self.trainer.step(loaded.batches, rate, flags)
                 progress.step += 1
                 progress.seconds = time.monotonic() - started_at
@@ -112,7 +122,8 @@ class Loop:
                     saved_at = time.monotonic()
 
     def validate(self) -> None:
-        progress, averages = self.progress, self.trainer.validate(self.data.validation())
+        with closing(self.data.validation()) as batches:
+            progress, averages = self.progress, self.trainer.validate(batches)
         self.record("valid", averages)
         graded = not math.isnan(averages.accuracy)
         accuracy = f", accuracy {averages.accuracy:.1%}" if graded else ""
@@ -150,17 +161,3 @@ class Loop:
             for name, value in values.items():
                 if not math.isnan(value):
                     self.board.add_scalar(f"{section}/{name}", value, self.progress.step)
-
-
-@contextmanager
-def _catching_signals() -> Iterator[threading.Event]:
-    """Note SIGTERM and Ctrl-C, so that the loop can stop between two steps."""
-    signalled, previous = threading.Event(), {}
-    if threading.current_thread() is threading.main_thread():
-        for number in (signal.SIGTERM, signal.SIGINT):
-            previous[number] = signal.signal(number, lambda *_: signalled.set())
-    try:
-        yield signalled
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

@@ -32,6 +32,13 @@ class Targets:
     latent: Tensor | None = None  # [batch, tokens, 256]; only if a term `needs_latent`
     audio: Tensor | None = None  # [batch, samples] at 16 kHz
     cue: Tensor | None = None  # [batch, frames, 2]; the true lip cue
+    clips: int | None = None  # the rows from here on only pad the batch
+
+    @cached_property
+    def counted(self) -> Tensor:
+        """`mask`, without the rows that pad the batch."""
+        rows = self.mask[: self.clips]
+        return F.pad(rows, (0, 0, 0, len(self.mask) - len(rows)))
 
     @cached_property
     def spectrum(self) -> Tensor:
@@ -112,8 +119,8 @@ class Loss(nn.Module):
             [self._term(n, outputs, targets) if take else skipped for n, take in enumerate(taken)]
         )
         clip_weights = torch.where(targets.other_voice, self.config.other_voice_weight, 1.0)
-        by_clip = torch.where(targets.mask, values, 0).sum(-1) * clip_weights  # [terms, batch]
-        tokens = targets.mask.sum()
+        by_clip = torch.where(targets.counted, values, 0).sum(-1) * clip_weights  # [terms, batch]
+        tokens = targets.counted.sum()
         counts = torch.stack([tokens * take for take in taken])
         logged = torch.stack([by_clip.detach().sum(1), counts.float()])
         return (self.weights[:, None] * by_clip).sum(0), logged

@@ -1,5 +1,6 @@
 """The enhancer's side of a training step."""
 
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -44,6 +45,7 @@ class NetworkWithLoss(nn.Module):
         outputs = self.network(inputs, lookahead_frames=lookahead_frames)
         with torch.autocast(inputs.audio.device.type, enabled=False):
             losses, terms = self.loss(outputs, targets)
+        losses = losses[: targets.clips]
         if not isinstance(outputs, Outputs):
             return BatchLoss(losses, losses.new_zeros(()), terms, graded=False)
         return BatchLoss(losses, _correct(outputs.logits, targets), terms)
@@ -66,16 +68,33 @@ class EnhancerTrainer(Trainer):
         if network.mask is not None:
             network.mask.requires_grad_(not config.freeze_mask)
         _check_loss(module.eval(), *self._silence(), config.mimi_share)
-        tuning.apply(network, config, accelerator.device)
+        pad_shapes = config.pads_shapes(accelerator.device.type)
+        tuning.set_switches(network, recompute=config.recompute, pad_shapes=pad_shapes)
         super().__init__(module, config, accelerator, loss.names)
 
     def start_training(self) -> None:
         super().start_training()
         self.network.encoder.train(not self.config.freeze_encoder)
 
+    def compile(self, largest_steps: Callable[[], Iterable[Sequence[Batch]]]) -> bool:
+        wanted = self.device.type == "cuda" if self.config.compile is None else self.config.compile
+        if not wanted:
+            return False
+        batches = next(iter(largest_steps()))
+        return tuning.compile_regions(self.network, lambda: self.rehearse(batches))
+
+    def rehearse(self, batches: Sequence[Batch]) -> None:
+        """At their most costly: with every layer, and with video in every frame."""
+        encoder, config = self.network.encoder, self.network.encoder.config
+        encoder.config = replace(config, layerdrop=0.0)
+        try:
+            super().rehearse([replace(b, present=torch.ones_like(b.present)) for b in batches])
+        finally:
+            encoder.config = config
+
     def batch_loss(self, module: nn.Module, batch: Batch) -> BatchLoss:
         """Validation counts the semantic token's cross-entropy alone, which every model has."""
-        inputs, targets = batch.prepare(self.mimi, self.network.config.logits, self.dtype)
+        inputs, targets = batch.prepare(self.mimi, self.network.config.logits, self.writer.unstored)
         if isinstance(inputs.mimi, MimiInput) and not self.loss.trains_through_mimi:
             inputs.mimi = inputs.mimi._replace(encode=torch.no_grad()(inputs.mimi.encode))
         with self.autocast():
@@ -83,7 +102,7 @@ class EnhancerTrainer(Trainer):
                 return module(inputs, targets, self._draw_lookahead())
             logits = self.network(inputs).logits
         losses = F.cross_entropy(logits.float().mT, targets.codes[..., 0], reduction="none")
-        return BatchLoss((losses * targets.mask).sum(1), _correct(logits, targets))
+        return BatchLoss((losses * targets.counted).sum(1), _correct(logits, targets))
 
     def idle_loss(self, module: nn.Module) -> Tensor:
         return module(*self._silence()).losses.sum()
@@ -148,4 +167,4 @@ def _reaches(loss: Tensor, output: Any) -> bool:
 
 
 def _correct(logits: Tensor, targets: Targets) -> Tensor:
-    return ((logits.argmax(-1) == targets.codes[..., 0]) & targets.mask).sum().float()
+    return ((logits.argmax(-1) == targets.codes[..., 0]) & targets.counted).sum().float()

@@ -2,8 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -12,6 +13,7 @@ from accelerate import Accelerator
 from accelerate.utils import broadcast
 from torch import Tensor, nn
 
+from avste.codec.cache import Writer
 from avste.errors import InputError
 from avste.io.weights import Weights
 from avste.runtime.hardware import DTYPES, fastest_precision
@@ -64,7 +66,12 @@ class Trainer(ABC):
         self.parameters = list(learning.values())
         self.optimizers = build_optimizers(learning, config, self.rate_factor)
         self.scaler = torch.GradScaler(self.device.type, enabled=self.dtype == torch.float16)
-        self.parallel = accelerator.prepare_model(module)
+        self.writer = Writer()
+
+    @cached_property
+    def parallel(self) -> nn.Module:
+        """Made at the first step, so that it takes no notice of a rehearsal's gradients."""
+        return self.accelerator.prepare_model(self.module)
 
     @abstractmethod
     def batch_loss(self, module: nn.Module, batch: Any) -> BatchLoss:
@@ -89,6 +96,30 @@ class Trainer(ABC):
     def start_training(self) -> None:
         self.module.train()
 
+    def compile(self, largest_steps: Callable[[], Iterable[Sequence[Any]]]) -> bool:
+        """Compile, if this trainer and its config do, and say whether that has happened."""
+        return False
+
+    def rehearse(self, batches: Sequence[Any]) -> None:
+        """The forward and backward passes of a step, in this process alone. Nothing is changed."""
+        self.start_training()
+        self.module.zero_grad()
+        buffers = [(buffer, buffer.clone()) for buffer in self.module.buffers()]
+        try:
+            for batch in batches:
+                self.batch_loss(self.module, batch).losses.sum().backward()
+        finally:
+            self.module.zero_grad()
+            self.writer.unstored.clear()
+            for buffer, before in buffers:
+                buffer.copy_(before)
+
+    def bytes_to_come(self) -> int:
+        """What a step takes beyond a rehearsal: Adam's new moments, and the buckets of DDP."""
+        has_moments = {p for optimizer in self.optimizers.values() for p in optimizer.state}
+        buckets = self.accelerator.num_processes > 1
+        return sum(p.nbytes * (buckets + 2 * (p not in has_moments)) for p in self.parameters)
+
     def autocast(self) -> AbstractContextManager[Any]:
         return torch.autocast(self.device.type, self.dtype, self.dtype != torch.float32)
 
@@ -99,6 +130,7 @@ class Trainer(ABC):
 
         Every token of every process weighs the same, however the batch was divided. The host
         waits for the device once, to see that the loss is finite before the weights change.
+        New entries of the cache come with that same copy.
         """
         self.start_training()
         self.module.zero_grad()
@@ -120,7 +152,7 @@ class Trainer(ABC):
                 totals[:, 2:] += terms
         if not batches and self.accelerator.num_processes > 1:
             # The others are waiting for this process's gradient, although it has no clip.
-            (0 * self.idle_loss(self.parallel)).backward()
+            self.scaler.scale(0 * self.idle_loss(self.parallel)).backward()
 
         gradients = [p.grad for p in self.parameters if p.grad is not None]
         for optimizer in self.optimizers.values() if gradients else ():
@@ -128,7 +160,8 @@ class Trainer(ABC):
         norm = torch.nn.utils.get_total_norm(gradients).to(self.device)
         sums, tokens = self._sum(totals)
         tokens[0].clamp_(min=1)  # the others are NaN, and not logged, where they have no token
-        values = torch.cat([sums / tokens, norm[None], counts[1:]]).tolist()
+        results = torch.cat([sums / tokens, norm[None], counts[1:]])
+        values = self.writer.download_with(results).tolist()
         loss, accuracy, *term_means = values[: len(sums)]
         gradient_norm, *raised = values[len(sums) :]
         # In fp16 an overflowing gradient is routine: the scaler skips that update, and backs off.
@@ -150,11 +183,13 @@ class Trainer(ABC):
         """The averages over the batches of all processes."""
         self.module.eval()
         broadcast(list(self.module.buffers()))
-        totals = torch.zeros(3, dtype=torch.float64, device=self.device)
+        totals = torch.zeros(3, dtype=torch.float64)
         for batch in batches:
             losses, correct, *_ = self.batch_loss(self.module, batch)
-            totals += torch.stack([losses.sum(), correct, correct.new_tensor(batch.tokens)])
-        total_loss, correct_tokens, tokens = self._sum(totals).tolist()
+            totals[:2] += self.writer.download_with(torch.stack([losses.sum(), correct]))
+            totals[2] += batch.tokens
+        self.writer.wait()
+        total_loss, correct_tokens, tokens = self._sum(totals.to(self.device)).tolist()
         if not tokens:
             raise InputError("none of the validation clips can be read")
         return Averages(total_loss / tokens, correct_tokens / tokens, {})

@@ -28,8 +28,9 @@ valid_every_steps: null  # after each epoch
 valid_mixtures: 1
 
 # These may change when a run resumes.
-micro_batch_frames: null  # per forward pass; gradients accumulate
+micro_batch_frames: null  # per forward pass; null is the whole batch, or what fits a GPU
 recompute: false  # activation checkpointing
 compile: null  # on a GPU
+pad_shapes: null  # on a GPU; pads batches to a few shapes
 workers: null  # none on a CPU, up to 12 on a GPU
 save_every_minutes: 10

@@ -1,8 +1,6 @@
 """Clocks and gauges that the benchmarks share."""
 
 import multiprocessing
-import resource
-import sys
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
@@ -10,6 +8,8 @@ from typing import Any, TypeVar
 
 import psutil
 import torch
+
+from avste.runtime.hardware import peak_bytes
 
 Result = TypeVar("Result")
 CPU = torch.device("cpu")
@@ -34,10 +34,7 @@ def alone(work: Callable[..., Result], *arguments: Any) -> Result:
 
 
 def peak_gib(device: torch.device) -> float:
-    if device.type == "cuda":
-        return torch.cuda.max_memory_allocated(device) / 2**30
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return peak / (2**30 if sys.platform == "darwin" else 2**20)
+    return peak_bytes(device) / 2**30
 
 
 def resident_mib() -> float:

@@ -77,6 +77,7 @@ def _time(overrides: list[str], steps: int, tuned: bool) -> dict[str, Any]:
     trainer = (EnhancerTrainer if tuned else BaselineTrainer)(
         network, loss, mimi, config.trainer, accelerator
     )
+    trainer.compile(lambda: [batches[:1]])
     times = [measure.seconds(partial(trainer.step, [batch], 1e-5), device) for batch in batches]
     frames_per_s = sum(int(b.present.sum()) for b in batches[WARMUP_STEPS:]) / sum(
         times[WARMUP_STEPS:]
@@ -103,7 +104,7 @@ def _batches(config: TrainConfig, count: int) -> list[Batch]:
         noisy, clean = [], []
         for length, size in zip(frames.tolist(), samples, strict=True):
             audio = random.normal(0, 0.1, length * MIMI_SAMPLE_RATE // FPS).astype(np.float32)
-            noisy.append(Request(config.model.mimi_fields, audio=audio, exact=False))
+            noisy.append(Request(config.model.mimi_fields, audio=audio))
             codes = random.integers(VOCABULARY, size=(CODEBOOKS, count_tokens(size)))
             clean.append(Request(("codes",), found={"codes": codes}))  # as from the cache
         shape = (len(indices), longest, VIEW_PIXELS, VIEW_PIXELS)

@@ -8,11 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from avste.codec.cache import cache_folder
 from avste.data.manifest import Word
 from avste.errors import InputError, UnusableClip
 from avste.io import hub
-from avste.io.entries import read_entry, write_entry
+from avste.io.entries import cache_folder, read_entry, write_entry
 from avste.io.jobs import digest
 from avste.io.text import read_json
 from avste.media.audio import Audio, to_int16
