@@ -9,8 +9,8 @@ defaults:
   - override hydra/hydra_logging: none
 
 split: test
-clips: 125  # drawn as the authors do, among clips of 3 to 10 s
-ids: null  # or a file with an id on each line
+clips: 125  # of LRS3, the authors' own; otherwise drawn as they do, among clips of 3 to 10 s
+ids: null  # or a file with an id on each line; or `draw`, to draw from LRS3 too
 lead_in_tokens: 37  # of 80 ms
 tail_tokens: 62
 protocol: ours  # or authors, which gives the enhancer's tokens no delay

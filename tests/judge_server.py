@@ -15,13 +15,14 @@ def says(content, **extra):
 @contextmanager
 def serving(*script):
     """Each request takes the next `(status, body)`; the last one repeats."""
-    seen = SimpleNamespace(prompts=[], keys=[])
+    seen = SimpleNamespace(prompts=[], keys=[], requests=[])
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             status, body = script[min(len(seen.prompts), len(script) - 1)]
             seen.prompts.append(request["messages"][0]["content"])
+            seen.requests.append(request)
             seen.keys.append(self.headers["Authorization"])
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

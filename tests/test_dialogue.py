@@ -23,6 +23,7 @@ import avste as package
 from avste.data.manifest import Clip, read_manifest, write_manifest
 from avste.dialogue import moshi as moshi_module
 from avste.dialogue.moshi import Moshi
+from avste.dialogue.personaplex import PersonaPlex
 from avste.evaluation.dialogue import generate, parakeet
 from avste.evaluation.dialogue.prompts import choose_clips
 from avste.evaluation.dialogue.turns import score_folder
@@ -252,3 +253,31 @@ def test_the_authors_draw():
 def test_without_moshi_the_error_says_how_to_install_it(command, monkeypatch):
     monkeypatch.setitem(sys.modules, "moshi", None)
     assert moshi_module.INSTALL in refusal(*command)
+
+
+def test_a_judge_that_fails_does_so_before_any_reply_is_generated(command, batches):
+    with serving((401, {})) as server:
+        assert "judge failed" in refusal(*command, "judge.enabled=true", f"judge.url={server.url}")
+    assert not batches
+
+
+@pytest.mark.parametrize(("visible", "expected"), [("", "1"), ("4,6", "6")])
+def test_personaplex_sees_only_the_gpu_of_its_process(visible, expected, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", visible)
+    Path("python").write_text('#!/bin/sh\nprintf "$CUDA_VISIBLE_DEVICES" > "${6#*=}"\n')
+    Path("python").chmod(0o755)
+    PersonaPlex(python="./python").answer(Path("in.wav"), Path("out.wav"), seed=0, gpu=1)
+    assert Path("out.wav").read_text() == expected
+
+
+@pytest.mark.parametrize(("card_gib", "dialogues"), [(24, 4), (48, 20), (80, 32)])
+def test_the_real_moshis_batch_fits_the_card(card_gib, dialogues, weights, monkeypatch):
+    from moshi.models import loaders
+
+    moshi = Moshi(weights, "cpu")
+    with torch.device("meta"):
+        moshi.model, moshi.device = loaders.get_moshi_lm(None, device="meta"), torch.device("cuda")
+    free = card_gib * 2**30 - 2**30 - sum(p.nbytes for p in moshi.model.parameters())
+    monkeypatch.setattr(moshi_module, "free_gpu_bytes", lambda device: free)
+    assert moshi.dialogue_bytes / 2**30 == pytest.approx(1.46, abs=0.01)
+    assert moshi.fitting_batch(32) == dialogues

@@ -98,3 +98,26 @@ def test_against_a_real_server_with_a_small_model():
         finally:
             server.kill()
     assert [verdict.score for verdict in verdicts] == [3]
+
+
+def test_a_reasoning_model_gets_neither_a_temperature_nor_a_limit():
+    unsupported = 400, {"error": {"param": "temperature", "message": "Only the default."}}
+    with serving(unsupported, FOUR) as server:
+        assert judge(server.url).rate([("hi", "a"), ("hi", "b")]) == [Verdict(4, "close")] * 2
+    options = [request.keys() - {"model", "messages"} for request in server.requests]
+    assert options == [{"temperature"}, set(), set()]
+
+
+def test_an_empty_answer_is_asked_for_again():
+    with serving(says(""), FOUR) as server:
+        scores = [judge(server.url).rate([("hi", "hello")])[0].score for _ in range(3)]
+    assert (scores, len(server.prompts)) == ([None, 4, 4], 2)
+
+
+def test_an_account_without_credit_is_not_retried():
+    with (
+        serving((429, {"error": {"code": "insufficient_quota"}})) as server,
+        pytest.raises(InputError, match="no credit left"),
+    ):
+        judge(server.url).check()
+    assert len(server.prompts) == 1

@@ -9,6 +9,7 @@ from helpers import CODEBOOKS
 
 import avste
 from avste.codec.logits import token_logits
+from avste.evaluation import authors
 from avste.media.resample import resample
 from avste.model import checkpoint
 from avste.model.filterbank import Filterbank
@@ -109,6 +110,17 @@ def test_avste(vectors, case, frames, logits, modalities):
             assert outputs.logits[0].argmax(-1).tolist() == io[key][::2][: frames // 2].tolist()
         else:
             close(seen[name], io[key].reshape(seen[name].shape[1:]))
+
+
+@torch.no_grad()
+def test_cut_to_its_video_an_odd_clip_gives_the_tokens_that_the_authors_score(vectors):
+    io, model = vectors["avste_tiny_io"], checkpoint.load(vectors["avste_tiny.pt"])
+    inputs = as_inputs(io, logits=io["noisy_logits"])
+    inputs.video_frames = torch.tensor([37])
+    logits = model(inputs).logits
+    close(logits[:, :18], io["odd_logits_12p5"])
+    tokens = authors.semantic_tokens(logits[0].argmax(-1), 37)
+    assert tokens.tolist() == io["odd_tokens_25hz"][::2].tolist()
 
 
 def test_from_raw_input_to_the_authors_tokens(vectors, mimi):

@@ -1,6 +1,7 @@
 """Moshi, frozen, through the `moshi` package."""
 
 import importlib.util
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,12 +15,15 @@ from avste.dialogue.interface import Reply, Step, check_frame
 from avste.errors import InputError
 from avste.io.text import read_json
 from avste.rates import CODEBOOKS
-from avste.runtime.hardware import pick_device
+from avste.runtime.hardware import free_gpu_bytes, pick_device
+
+log = logging.getLogger(__name__)
 
 DEFAULT = "kyutai/moshiko-pytorch-bf16"
 # Its own pins are older than this project's, and it runs without them.
 INSTALL = "pip install --no-deps moshi==0.2.13 einops sentencepiece"
 PADDING_IDS = (0, 3)
+RESERVED_BYTES = 2 * 2**30  # of a GPU: for a step's own work, and for Mimi and an enhancer's
 
 
 class Moshi:
@@ -47,6 +51,22 @@ class Moshi:
             ) from error
         self.model.requires_grad_(False)
 
+    @property
+    def dialogue_bytes(self) -> int:
+        """The keys and values of a whole context, which each dialogue takes from its first step."""
+        model: Any = self.model
+        values = 2 * len(model.transformer.layers) * model.context * model.dim
+        return values * next(model.parameters()).element_size()
+
+    def fitting_batch(self, batch_size: int) -> int:
+        """`batch_size`, or as many dialogues as the GPU's free memory holds."""
+        if self.device.type != "cuda":
+            return batch_size
+        room = max(1, (free_gpu_bytes(self.device) - RESERVED_BYTES) // self.dialogue_bytes)
+        if room < batch_size:
+            log.info("To fit the GPU, Moshi takes %d dialogues at a time.", room)
+        return min(batch_size, room)
+
     @contextmanager
     def converse(self, batch_size: int = 1, seed: int = 0) -> Iterator[Step]:
         from moshi.models.lm import LMGen
@@ -57,8 +77,9 @@ class Moshi:
         def step(codes: Tensor) -> Reply:
             check_frame(codes, batch_size)
             # Moshi discards its first frame and answers nothing, so that one is given twice.
-            while (tokens := generator.step(codes.to(self.device)[..., None])) is None:
-                pass
+            with torch.autocast(self.device.type, enabled=False):  # a caller's
+                while (tokens := generator.step(codes.to(self.device)[..., None])) is None:
+                    pass
             text = tokens[:, 0, 0]
             return Reply(tokens[:, 1 : 1 + CODEBOOKS, 0], text, torch.isin(text, padding))
 

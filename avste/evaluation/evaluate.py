@@ -1,5 +1,6 @@
 """One evaluation, from a checkpoint to a folder of results."""
 
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,8 @@ def _run(
     enhancer = avste.load(path, accelerator.device, **choices) if path else None
     systems = Systems(config, enhancer, accelerator)
     metrics = [METRICS[name](name, options, systems) for name, options in config.metrics.items()]
-    rows = [row for outcomes in systems.outcomes() for row in _rows(outcomes, metrics)]
+    with closing(systems.outcomes()) as batches:
+        rows = [row for outcomes in batches for row in _rows(outcomes, metrics)]
     order = {tuple(condition): place for place, condition in enumerate(systems.groups)}
     rows = _add_up_draws(gather_object(rows))
     rows.sort(key=lambda row: (order[row["source"], row["snr_db"]], row["id"]))

@@ -1,7 +1,8 @@
 """Running Mimi and a model over a grid of conditions: what every kind of evaluation starts from."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing, suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 from tqdm import tqdm
 
-from avste.codec.cache import Cache
+from avste.codec.cache import Cache, announce
 from avste.codec.mimi import load_mimi
 from avste.data.config import MAX_CLIP_S
 from avste.data.examples import Examples
@@ -21,7 +22,8 @@ from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.data.sampling import batches_by_length
 from avste.data.scenes import Corpus, Scenes, scene_clips
-from avste.errors import InputError
+from avste.errors import InputError, UnusableClip
+from avste.evaluation import authors
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.enhancers import EnhancedFolder, run_model
 from avste.live.enhancer import Enhancer
@@ -29,7 +31,16 @@ from avste.media.audio import Audio
 from avste.media.resample import resample
 from avste.model.config import ModelConfig
 from avste.model.inputs import MimiOutput
-from avste.rates import FPS, MIMI_SAMPLE_RATE, SAMPLE_RATE, count_frames, count_tokens
+from avste.rates import (
+    FPS,
+    FRAMES_PER_TOKEN,
+    MIMI_SAMPLE_RATE,
+    SAMPLE_RATE,
+    SAMPLES_PER_TOKEN,
+    count_frames,
+    count_tokens,
+)
+from avste.runtime.transfer import upload
 from avste.training.batch import Batch
 from avste.training.loader import EnhancerLoader
 
@@ -80,6 +91,7 @@ class Systems:
         )
         self.decoded: dict[bytes, Audio] = {}
         self.skipped: dict[str, str] = {}
+        self.video_frames: dict[str, int] = {}  # by clip id, under the authors' protocol
         for clip in (clip for clip in self.clips if clip.seconds > MAX_CLIP_S):
             self.skip(clip, f"is longer than {MAX_CLIP_S // 60} minutes; cut it")
 
@@ -89,7 +101,7 @@ class Systems:
         if len(self.skipped) == len(self.clips):
             raise InputError(f"no clip can be scored: {clip.id} {reason}")
 
-    def outcomes(self) -> Iterator[list[Outcome]]:
+    def outcomes(self) -> Generator[list[Outcome]]:
         """This process's share, a batch at a time."""
         config, accelerator = self.config, self.accelerator
         for condition, indices in self.groups.items():
@@ -104,13 +116,15 @@ class Systems:
         ][accelerator.process_index :: accelerator.num_processes]
         workers = default_workers(accelerator.device) if config.workers is None else config.workers
         quiet = None if accelerator.is_main_process else True
-        for loaded in tqdm(
-            self.loader.load(requests, workers), total=len(requests), unit="batch", disable=quiet
-        ):
-            self.skipped |= {id: str(error) for id, error in loaded.skipped.items()}
-            clips = {self.clips[index].id: self.clips[index] for index in loaded.request.indices}
-            for batch in loaded.batches:
-                yield self._run(batch, clips, loaded.request.condition or Condition())
+        loads = sum(len(request.indices) for request in requests) * accelerator.num_processes
+        versions = max(1, round(loads / len(self.clips)))
+        announce(self.loader.cache_bytes(1, versions), self.loader.cache_bytes(versions, versions))
+        with closing(self.loader.load(requests, workers)) as results:
+            for loaded in tqdm(results, total=len(requests), unit="batch", disable=quiet):
+                self.skipped |= {id: str(error) for id, error in loaded.skipped.items()}
+                clips = {self.clips[i].id: self.clips[i] for i in loaded.request.indices}
+                for batch in loaded.batches:
+                    yield self._run(batch, clips, loaded.request.condition or Condition())
 
     @torch.no_grad()
     def decode(self, codes: Tensor) -> Audio:
@@ -126,6 +140,10 @@ class Systems:
         clips, enhancer = [by_id[id] for id in batch.ids], self.enhancer
         logits = enhancer.network.config.logits if enhancer else "distance"
         inputs, clean = batch.prepare(self.mimi, logits)
+        frames = None
+        if self.config.protocol == "authors":
+            frames = [*map(self._video_frames, clips, batch.samples)]
+            inputs.video_frames = upload(torch.tensor(frames), self.mimi.device)
         noisy = inputs.mimi
         if not isinstance(noisy, MimiOutput):  # a model with a mask never encodes the mixture
             noisy = batch.encode_noisy(self.mimi, logits)
@@ -139,6 +157,12 @@ class Systems:
         outcomes, clean_codes, noisy_codes = [], clean.codes.mT.cpu(), noisy.codes.mT.cpu()
         for row, (samples, (codes, cleaned)) in enumerate(zip(batch.samples, results, strict=True)):
             tokens = count_tokens(samples)
+            if frames:
+                tokens = -(-frames[row] // FRAMES_PER_TOKEN)
+                samples = min(samples, tokens * SAMPLES_PER_TOKEN)
+                if enhancer:
+                    semantic = authors.semantic_tokens(codes[0], frames[row])
+                    codes = torch.cat([semantic[None], codes[1:, :tokens]])
             outcome = Outcome(
                 clip=clips[row],
                 condition=condition,
@@ -152,6 +176,15 @@ class Systems:
             )
             outcomes.append(outcome)
         return outcomes
+
+    def _video_frames(self, clip: Clip, samples: int) -> int:
+        """From the file, since neither damaged video nor a model without any changes the length."""
+        if clip.id not in self.video_frames:
+            present = np.zeros(count_frames(samples), bool)
+            with suppress(UnusableClip):  # only a model that needs no video has got this far
+                present = self.mixer.reader.mouths(clip, samples).present
+            self.video_frames[clip.id] = authors.video_frames(present)
+        return self.video_frames[clip.id]
 
     def _group(self) -> dict[Condition, list[int]]:
         """The clips of each condition: all of them, unless `avste mix` has fixed their own."""

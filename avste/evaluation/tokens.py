@@ -14,7 +14,7 @@ from avste.evaluation.metrics import Metric, register_metric
 from avste.evaluation.systems import Outcome, Systems
 from avste.media.audio import Audio
 from avste.options.registry import NonNegative
-from avste.rates import FRAMES_PER_TOKEN, SAMPLES_PER_TOKEN, TOKEN_MS
+from avste.rates import SAMPLES_PER_TOKEN, TOKEN_MS
 
 
 class TokenShare(Metric):
@@ -43,10 +43,7 @@ class Accuracy(TokenShare):
     title = "Semantic-token accuracy (%)"
 
     def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
-        right = codes[0] == outcome.clean[0]
-        if self.systems.config.protocol == "authors":  # they drop an odd last frame
-            return right[: outcome.clip.frames // FRAMES_PER_TOKEN]
-        return right
+        return codes[0] == outcome.clean[0]
 
 
 @register_metric("accuracy_in_words")

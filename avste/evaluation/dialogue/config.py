@@ -19,7 +19,7 @@ class DialogueConfig:
     conditions: ConditionsConfig
     split: str = "test"
     clips: int = 125
-    ids: str | None = None  # a file of clip ids, in place of the draw
+    ids: str | None = None  # a file of clip ids, or `draw`; see `choose_clips`
     lead_in_tokens: int = 37  # of silence, in which Moshi greets
     tail_tokens: int = 62
     protocol: str = "ours"

@@ -71,6 +71,9 @@ def _run(
             _check_enhanced(config, prompts)
     share = prompts[accelerator.process_index :: accelerator.num_processes]
     if "generate" in stages:
+        replies = (folder / s / p.place / "output.wav" for s in config.systems for p in prompts)
+        if judge and accelerator.is_main_process and not all(map(Path.exists, replies)):
+            judge.check()
         generator = Generator(config, reader, accelerator.device)
         for system in reversed(config.systems):  # PersonaPlex first, before Moshi fills the GPU
             generator.run(system, share)

@@ -16,6 +16,7 @@ from avste.dialogue.interface import Reply, converse
 from avste.dialogue.moshi import Moshi
 from avste.dialogue.user_encoder import UserEncoder
 from avste.errors import InputError
+from avste.evaluation import authors
 from avste.evaluation.dialogue.config import DialogueConfig
 from avste.evaluation.dialogue.prompts import Prompt
 from avste.io.atomic import write_text
@@ -27,6 +28,7 @@ from avste.rates import (
     FRAMES_PER_TOKEN,
     MIMI_SAMPLE_RATE,
     SAMPLE_RATE,
+    SAMPLES_PER_FRAME,
     SAMPLES_PER_TOKEN,
     count_tokens,
 )
@@ -61,14 +63,15 @@ class Generator:
         folder = Path(self.config.output, system)
         todo = [p for p in prompts if not (folder / p.place / "output.wav").exists()]
         todo.sort(key=lambda prompt: prompt.clip.seconds)
-        size = 1 if system == "personaplex" else self.config.batch_size
+        size = self._batch_size(system) if todo else 1
         for start in tqdm(range(0, len(todo), size), system, unit="batch", disable=None):
             batch = todo[start : start + size]
             seed = int(generator("dialogue", self.config.seed, str(batch[0].place)).integers(2**31))
             inputs = [self._write_input(system, prompt, folder / prompt.place) for prompt in batch]
             if system == "personaplex":
                 sample = folder / batch[0].place
-                self.config.personaplex.answer(sample / "input.wav", sample / "output.wav", seed)
+                files = sample / "input.wav", sample / "output.wav"
+                self.config.personaplex.answer(*files, seed, self.mimi.device.index)
                 continue
             user_codes = [self.codes(system, *pair) for pair in zip(batch, inputs, strict=True)]
             for prompt, reply in zip(batch, converse(self.moshi, user_codes, seed), strict=True):
@@ -88,12 +91,22 @@ class Generator:
         frames, present = self.reader.mouths(prompt.clip, len(mixture))
         if self.config.protocol == "authors":
             codes = plain.live_codes(audio)
-            tokens = self.enhancer.enhance(mixture, SAMPLE_RATE, frames, present)[0]
+            count = authors.video_frames(present)
+            cut = mixture[: count * SAMPLES_PER_FRAME]
+            tokens = self.enhancer.enhance(cut, SAMPLE_RATE, frames[:count], present[:count])[0]
+            tokens = authors.semantic_tokens(tokens, count)
             codes[0, lead : lead + len(tokens)] = tokens
             return codes
         before = (lead * FRAMES_PER_TOKEN, 0)  # the lead-in has no picture
         mouths = Mouths(np.pad(frames, (before, (0, 0), (0, 0))), np.pad(present, before))
         return UserEncoder(self.mimi, self.enhancer).live_codes(audio, mouths)
+
+    def _batch_size(self, system: str) -> int:
+        if system == "personaplex":
+            return 1
+        if system == "avste":
+            _ = self.enhancer  # it takes its memory before what is free is measured
+        return self.moshi.fitting_batch(self.config.batch_size)
 
     def _mixture(self, prompt: Prompt) -> Audio:
         return read_audio(Path(self.config.output, "mixtures", prompt.file_name))

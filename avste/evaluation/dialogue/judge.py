@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 from collections.abc import Sequence
@@ -18,6 +19,10 @@ from avste.io.atomic import write_text
 from avste.io.text import read_json, read_text
 from avste.options.checks import at_least
 
+log = logging.getLogger(__name__)
+
+MALFORMED = "malformed"
+NO_CREDIT = "insufficient_quota"
 SLOTS = ("user_text", "response_text")
 PROMPT = """\
 Below are two transcripts from a spoken conversation: what a person said, and what a voice assistant
@@ -74,8 +79,20 @@ class Judge:
         if not (self.key or config.url or os.environ.get("OPENAI_BASE_URL")):
             raise InputError("the judge needs OPENAI_API_KEY in the environment, or a judge.url")
         self.client = openai.OpenAI(
-            api_key=self.key or "unset", base_url=config.url, max_retries=config.retries
+            api_key=self.key or "unset",
+            base_url=config.url,
+            max_retries=config.retries,
+            http_client=openai.DefaultHttpxClient(
+                event_hooks={"response": [_give_up_without_credit]}
+            ),
         )
+        self.sampling: dict[str, Any] = {"temperature": 0}
+
+    def check(self) -> None:
+        """Ask about a made-up exchange, so that a wrong key or model fails before hours of work."""
+        verdict = self._ask(self._fill("What time is it?", "It is ten past four."))
+        if verdict.score is None:
+            log.warning("The judge's answer to a trial question was %s.", verdict.reason)
 
     def rate(self, exchanges: Sequence[tuple[str, str]]) -> list[Verdict]:
         """A verdict for each pair of what the user said and what the agent answered."""
@@ -102,23 +119,36 @@ class Judge:
     def _cached(self, prompt: str) -> Verdict:
         question = json.dumps([str(self.client.base_url), self.config.model, prompt])
         path = self.folder / f"{hashlib.sha256(question.encode()).hexdigest()}.json"
-        if not path.exists():
-            write_text(path, json.dumps(self._ask(prompt)._asdict()), durable=True)
-        return Verdict(**read_json(path))
+        verdict = Verdict(**read_json(path)) if path.exists() else None
+        if verdict in (None, (None, MALFORMED)):  # an empty or cut answer may not come again
+            verdict = self._ask(prompt)
+            write_text(path, json.dumps(verdict._asdict()), durable=True)
+        assert verdict is not None
+        return verdict
 
     def _ask(self, prompt: str) -> Verdict:
         import openai
 
+        sampling = self.sampling
         try:
+            # Without a limit on tokens, since a reasoning model would use it up before it answers.
             answer = self.client.chat.completions.create(
                 model=self.config.model,
                 messages=[{"role": "user", "content": prompt}],
-                temperature=0,
-                max_completion_tokens=200,
+                **sampling,
             )
         except openai.APIError as error:
             if error.code == "content_filter":
                 return Verdict(None, "refused")
+            if (
+                sampling
+                and isinstance(error, openai.BadRequestError)
+                and "temperature" in f"{error.param} {error}"
+            ):
+                self.sampling = {}  # reasoning models take only their default
+                return self._ask(prompt)
+            if error.code == NO_CREDIT:
+                raise InputError("the judge failed: the key's account has no credit left") from None
             # A server's own message may repeat the key, so only the kind of failure is told.
             status = getattr(error, "status_code", "no connection")
             raise InputError(f"the judge failed: {type(error).__name__} ({status})") from None
@@ -127,6 +157,12 @@ class Judge:
             return Verdict(None, "refused")
         text = (choices[0].message.content or "") if choices else ""
         return parse_verdict(text.replace(self.key, "[key]") if len(self.key) > 8 else text)
+
+
+def _give_up_without_credit(response: Any) -> None:
+    """An empty account gets the status of a rate limit, which the client would retry."""
+    if response.status_code == 429 and NO_CREDIT.encode() in response.read():
+        response.headers["x-should-retry"] = "false"
 
 
 def parse_verdict(text: str) -> Verdict:
@@ -140,5 +176,5 @@ def parse_verdict(text: str) -> Verdict:
             end = start + 1
     scores = [answer.get("score") for answer in answers]
     if not scores or any(type(s) is not int or s != scores[0] or not 1 <= s <= 5 for s in scores):
-        return Verdict(None, "malformed")
+        return Verdict(None, MALFORMED)
     return Verdict(scores[0], str(answers[0].get("reason", "")))

@@ -1,6 +1,7 @@
 """The user's side of each dialogue: which clips, in which noise, and where their files go."""
 
 import hashlib
+import logging
 import random
 import re
 from pathlib import Path
@@ -16,6 +17,11 @@ from avste.io.text import read_text
 from avste.media.audio import write_audio
 from avste.rates import SAMPLE_RATE
 
+log = logging.getLogger(__name__)
+
+# The ids that the authors publish, as dataset_reproduction/lrs3_dialog_test in bellagodiva/av-ste.
+AUTHORS_CLIPS = Path(__file__).with_name("lrs3_clips.txt")
+DRAW = "draw"  # for `ids`: their method, which depends on the manifest's order
 MIN_FRAMES, MAX_FRAMES, DRAW_SEED = 75, 250, 42
 
 
@@ -35,11 +41,16 @@ class Prompt(NamedTuple):
 
 
 def choose_clips(clips: list[Clip], count: int, ids: str | None) -> list[Clip]:
-    """The listed clips, or the authors' draw among those of 3 to 10 s, in the manifest's order."""
-    if ids:
-        known = {clip.id.removeprefix("test/"): clip for clip in clips}
-        wanted = [line.strip().removeprefix("test/") for line in read_text(Path(ids)).splitlines()]
-        wanted = list(dict.fromkeys(filter(None, wanted)))
+    """The clips that `ids` lists; by default the authors' own in LRS3, and else their draw."""
+    known = {clip.id.removeprefix("test/"): clip for clip in clips}
+    theirs = _read_ids(AUTHORS_CLIPS)
+    found = [known[id] for id in theirs if id in known]
+    if ids is None and count == len(theirs) and len(found) > count / 2:
+        if len(found) < count:
+            log.warning("The manifest has only %d of the authors' %d clips.", len(found), count)
+        chosen = found
+    elif ids and ids != DRAW:
+        wanted = _read_ids(Path(ids))
         if absent := [id for id in wanted if id not in known]:
             raise InputError(
                 f"{ids} lists {len(absent)} ids that the manifest lacks; first: {absent[0]}"
@@ -50,12 +61,17 @@ def choose_clips(clips: list[Clip], count: int, ids: str | None) -> list[Clip]:
         drawn = random.Random(DRAW_SEED).sample(range(len(eligible)), min(count, len(eligible)))
         chosen = [eligible[index] for index in sorted(drawn)]
     if not chosen:
-        raise InputError(
-            f"{ids} lists no ids" if ids else "no clip lasts 3 to 10 s; list some with ids="
-        )
+        if ids and ids != DRAW:
+            raise InputError(f"{ids} lists no ids")
+        raise InputError("no clip lasts 3 to 10 s; list some with ids=")
     if any(clip.condition for clip in chosen):
         raise InputError("dialogue mixes its own noise; give it a manifest of clean clips")
     return chosen
+
+
+def _read_ids(path: Path) -> list[str]:
+    lines = [line.strip().removeprefix("test/") for line in read_text(path).splitlines()]
+    return list(dict.fromkeys(filter(None, lines)))
 
 
 def write_prompts(

@@ -17,6 +17,7 @@ from avste.data.manifest import USER, Clip, Turn, require_dialogues
 from avste.data.mixing import Condition, Mixer
 from avste.data.reader import Reader
 from avste.dialogue.interface import DialogueModel
+from avste.dialogue.moshi import Moshi
 from avste.dialogue.user_encoder import UserEncoder
 from avste.errors import UnusableClip
 from avste.evaluation.dialogue.judge import Judge
@@ -66,11 +67,15 @@ def _run(
     folder, mixer = Path(config.output), Mixer(config.noise, config.split, reader)
     conditions = mixer.open_grid(config.conditions)
     judge = Judge(config.judge, folder / "judge") if config.judge.enabled else None
+    if judge and accelerator.is_main_process:
+        judge.check()
 
     examples = [clip.id for clip in clips[: config.examples]]
     scorer = Scorer(config, mixer, examples, accelerator.device)
     # Dialogues whose second turns come together share a batch, which shortens the second runs.
     clips, size = sorted(clips, key=_second_onset_s), config.batch_size
+    if isinstance(scorer.model, Moshi):  # every process must make the same batches
+        size = min(gather_object([scorer.model.fitting_batch(size)]))
     batches = [(c, clips[n : n + size]) for c in conditions for n in range(0, len(clips), size)]
     share = batches[accelerator.process_index :: accelerator.num_processes]
     rows = [row for job in tqdm(share, unit="batch", disable=None) for row in scorer.score(*job)]
@@ -85,6 +90,7 @@ def _run(
         "name": config.name or path.stem,
         **inputs,
         "systems": list(scorer.user_encoder),
+        "dialogues_per_batch": size,
         "skipped": skipped,
         "code": code,
     }
@@ -183,8 +189,6 @@ def _load_model(config: DuplexEvalConfig, device: torch.device) -> DialogueModel
         names = ("start_probability", "stop_probability", "patience_s")
         given = {name: vars(config)[name] for name in names if vars(config)[name] is not None}
         return Agent(config.checkpoint, device, config.precision, **given)
-    from avste.dialogue.moshi import Moshi
-
     return Moshi(str(config.moshi), device)
 
 
