@@ -5,6 +5,7 @@ Runs are named after their variant, so scripts share them, and `avste` skips the
 
 import argparse
 import itertools
+import re
 import shlex
 import subprocess
 import sys
@@ -13,12 +14,12 @@ from pathlib import Path
 
 import torch
 
-from avste.cli import user_facing
+from avste.check.corpus import read_checked
+from avste.cli import slurm, user_facing
 from avste.cli.settings import settings
-from avste.data.manifest import Clip, read_manifest
+from avste.data.manifest import Clip
 from avste.data.sampling import Sampler
 from avste.dialogue.moshi import check_installed
-from avste.errors import InputError
 from avste.evaluation.config import EvalConfig
 from avste.evaluation.dialogue.config import DialogueConfig
 from avste.io.jobs import digest
@@ -29,6 +30,7 @@ from avste.training.config import TrainConfig
 from avste.training.enhancer import enhancer_run
 
 RUN_NAME = "${fusion.name}-${model.modalities}-${model.lookahead_scope}${model.lookahead_frames}"
+OF_ONE_CORPUS = re.compile(r"\+*(ids|data\.(train|valid|test))=")
 
 # Small corpora have no published recipe. Their second stage keeps the paper's proportions.
 SMALL_STAGE2 = [
@@ -113,7 +115,7 @@ class Study:
         """Evaluate runs and the `--beside` checkpoints, by default under the authors' protocol."""
         folder = self.folder / "results" / "-".join(filter(None, [kind, tag]))
         fixed = [*self._data(corpus or self.corpus), "protocol=authors", *options]
-        fixed += self.arguments.eval
+        fixed += self._eval_options(corpus or self.corpus)
         runs = [
             f"checkpoint={_quote(self.folder / '${name}')}",
             f"output={_quote(folder / '${name}')}",
@@ -138,7 +140,7 @@ class Study:
         }
         for label, checkpoint in checkpoints.items():
             folder = self.folder / "results" / f"dialogue-{corpus}" / label
-            fixed = [*self._data(corpus), *options, *self.arguments.eval]
+            fixed = [*self._data(corpus), *options, *self._eval_options(corpus)]
             fixed += [
                 f"checkpoint={_quote(checkpoint)}",
                 f"output={_quote(folder / '${protocol}')}",
@@ -168,10 +170,15 @@ class Study:
     def _data(self, corpus: str) -> list[str]:
         return [f"data={corpus}", f"data.root={_quote(self.data)}"]
 
+    def _eval_options(self, corpus: str) -> list[str]:
+        """Those that name clips or manifests are meant for the study's own corpus."""
+        own = corpus == self.corpus
+        return [o for o in self.arguments.eval if own or not OF_ONE_CORPUS.match(o)]
+
     def _sweep(self, *arguments: str) -> None:
         launcher = []
         if self.arguments.slurm:
-            launcher = ["hydra/launcher=submitit_slurm", "hydra.launcher.gpus_per_node=1"]
+            launcher = [slurm.LAUNCHER, "hydra.launcher.gpus_per_node=1"]
             launcher += ["hydra.launcher.cpus_per_task=12", "hydra.launcher.timeout_min=1440"]
             launcher += [f"hydra.launcher.{option}" for option in self.arguments.launcher]
         logs = f"hydra.sweep.dir={_quote(self.folder / '.sweeps')}"
@@ -211,12 +218,7 @@ class Study:
 
     def _check(self, manifest: str | None) -> list[Clip]:
         if manifest and manifest not in self.checked:
-            self.checked[manifest] = read_manifest(manifest)
-            paths = (path for clip in self.checked[manifest] for path in (clip.audio, clip.video))
-            if absent := [path for path in paths if path and not Path(path).is_file()]:
-                raise InputError(
-                    f"{manifest} lists {len(absent)} missing files; first: {absent[0]}"
-                )
+            self.checked[manifest] = read_checked(manifest)
         return self.checked.get(manifest or "", [])
 
 

@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from helpers import ROOT, TINY_TRAINING, avste, blocks, write_video
 
-from avste.cli import duplex, jobs
+from avste.cli import check, duplex, jobs
 from avste.cli.arguments import build_parser
 from avste.cli.settings import start_job
 
@@ -22,7 +22,7 @@ PAGES = [
 LAYERS = [
     {"__main__"},
     {"cli"},
-    {"report", "web"},
+    {"report", "web", "check"},
     {"evaluation"},
     {"duplex", "demo"},
     {"training", "dialogue"},
@@ -57,7 +57,7 @@ def test_every_command_takes_its_options_and_every_link_leads_somewhere(page, mo
         start_job(*arguments)
         raise Checked
 
-    for module in (jobs, duplex):
+    for module in (jobs, duplex, check):
         monkeypatch.setattr(module, "start_job", check_only)
     for command in commands(page):
         arguments, rest = build_parser().parse_known_args(command)

@@ -36,6 +36,13 @@ def user_facing() -> Iterator[None]:
         yield
     except (InputError, OSError) as error:
         sys.exit(f"avste: {' '.join(str(error).splitlines())}")
+    except RuntimeError as error:
+        if type(error).__name__ != "OutOfMemoryError":  # torch's, which is slow to import
+            raise
+        sys.exit(
+            "avste: the GPU is out of memory; free it, lower the command's batch "
+            "(trainer.micro_batch_frames, batch_frames or batch_size), or use the CPU"
+        )
     except Stopped as stop:
         print(f"avste: {stop}", file=sys.stderr)
         sys.exit(143)

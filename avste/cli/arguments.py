@@ -51,6 +51,7 @@ def build_parser() -> Parser:
 
     _job(commands, "mix", "write fixed sets of mixtures")
     _job(commands, "train", "train a model, or resume its run")
+    _job(commands, "check", "try this machine for about two minutes, with the options of `train`")
     _command(commands, "parts", "list the registered parts of a model, a loss and an evaluation")
     evaluations = commands.add_parser("eval", help="evaluate a model beside plain Mimi")
     kinds = evaluations.add_subparsers(required=True, metavar="KIND")

@@ -32,8 +32,9 @@ def train(config: DictConfig) -> None:
 
 
 def voice(config: DictConfig) -> None:
-    require("pystoi", "duplex", "comparing decoders")
     checked = start_job(VoiceConfig, config, "runs/voice", OPERATIONAL)
+    if checked.data.test:
+        require("pystoi", "duplex", "comparing decoders")
     from avste.duplex.voice import train_voice
     from avste.evaluation.duplex.voice import compare_voices
     from avste.report.duplex import duplex_tables
