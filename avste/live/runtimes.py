@@ -10,9 +10,8 @@ from importlib.metadata import version
 import torch
 from torch import Tensor
 
-from avste.codec.cache import cache_folder
 from avste.errors import InputError
-from avste.io.entries import read_entry, write_entry
+from avste.io.entries import cache_folder, read_entry, write_entry
 from avste.io.provenance import describe_code
 from avste.live import export
 from avste.live.engine import Engine

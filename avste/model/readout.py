@@ -2,6 +2,7 @@
 
 from functools import partial
 
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avste.model.config import ModelConfig
@@ -35,6 +36,9 @@ class Readout(nn.Conv2d, Packable):
         x = state.windows(self, x, taps, FRAMES_PER_TOKEN, self.delay, right=taps - 1 - self.delay)
         if x.shape[1] and (product := self.packed(x, partial(self._product, taps), key=taps)):
             return product(x.unfold(1, taps, FRAMES_PER_TOKEN).flatten(2))
+        if x.is_cuda and x.shape[1]:  # as a convolution, cuDNN would plan each look-ahead anew
+            windows = x.unfold(1, taps, FRAMES_PER_TOKEN).flatten(2)
+            return F.linear(windows, self.weight[..., :taps].flatten(1), self.bias)
         return convolve(x, self.weight[..., :taps], self.bias, FRAMES_PER_TOKEN)
 
     def _product(self, taps: int, precision: str) -> Product:
