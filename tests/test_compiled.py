@@ -185,6 +185,7 @@ def test_the_graph_writes_to_each_ring_buffer_in_place(general):
 def test_a_graph_is_traced_again_only_when_something_has_changed(general, monkeypatch, tmp_path):
     traced = []
     monkeypatch.setenv("AVSTE_CACHE", str(tmp_path))
+    monkeypatch.setenv("AVSTE_CACHE_GB", "0")  # the limit is for Mimi's codes
     monkeypatch.setattr(export, "to_onnx", lambda step: traced.append(step) or b"graph")
 
     def traces(enhancer):

@@ -76,10 +76,10 @@ def read_entry(path: Path) -> bytes | None:
     return data if checksum == _checksum(path, data) else None
 
 
-def write_entry(path: Path, data: bytes) -> None:
+def write_entry(path: Path, data: bytes, limited: bool = True) -> None:
     """Store `data`. If the cache is at its limit, full or read-only, say so once and go on."""
     folder, limit = cache_folder().absolute(), limit_bytes()
-    if not _room(folder, limit).take(on_disk(len(data) + CHECKSUM_BYTES)):
+    if limited and not _room(folder, limit).take(on_disk(len(data) + CHECKSUM_BYTES)):
         _warn(f"{folder} has reached {limit / 1e9:g} GB. Delete it, or raise AVSTE_CACHE_GB")
         return
     try:

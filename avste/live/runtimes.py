@@ -131,7 +131,8 @@ def _cached_graph(step: Step) -> bytes:
     path = cache_folder() / "steps" / _digest(step.engine)
     if (graph := read_entry(path)) is None:
         log.info("Compiling the live step, once for this model. It takes a minute or two.")
-        write_entry(path, graph := export.to_onnx(step))
+        graph = export.to_onnx(step)
+        write_entry(path, graph, limited=False)  # even where training has filled the cache
     with suppress(OSError):  # a cache that is read-only, or that another process is tidying
         os.utime(path)
         entries = sorted(path.parent.glob("[!.]*"), key=lambda entry: entry.stat().st_mtime)
