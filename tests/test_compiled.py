@@ -162,7 +162,10 @@ def test_onnx_runtime_equals_the_whole_clip_past_mimis_window(general):
     check_stream(general, 11.2)
 
 
-def test_and_keeps_the_streams_of_a_batch_apart(general):
+@pytest.mark.parametrize("threads", [1, 2])
+def test_and_keeps_the_streams_of_a_batch_apart(general, threads, monkeypatch):
+    monkeypatch.setattr(general.runtime, "threads", threads)
+    monkeypatch.setattr(runtimes, "MIN_ROWS_PER_THREAD", 1)
     everyone = dict.fromkeys("abc", 1)
     schedule = [(everyone, None)] * 6 + [
         ({"a": 1, "c": 2}, None),

@@ -1,11 +1,14 @@
 """What runs a fixed step: ONNX Runtime on a CPU, a CUDA graph on a GPU, and otherwise torch."""
 
+import functools
 import hashlib
 import logging
 import os
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib.metadata import version
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -22,6 +25,7 @@ from avste.runtime.extras import require
 log = logging.getLogger(__name__)
 
 CACHED_GRAPHS = 4  # the newest are kept; each holds its weights, and Mimi's
+MIN_ROWS_PER_THREAD = 3  # with fewer, it costs too much that each thread reads all weights
 
 Run = Callable[[], Sequence[Tensor]]  # returns `OUTPUTS`, which its next call may overwrite
 
@@ -79,39 +83,68 @@ class CudaGraph(Runtime):
 
 
 class OnnxRuntime(Runtime):
+    """Few streams share each operation among the threads. Many are divided among them."""
+
     def __init__(self, step: Step) -> None:
         super().__init__(step)
-        import onnxruntime
-
-        options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads, options.log_severity_level = torch.get_num_threads(), 3
-        options.add_session_config_entry("session.force_spinning_stop", "1")  # between steps
-        graph = _cached_graph(step)
-        self.session = onnxruntime.InferenceSession(graph, options, ["CPUExecutionProvider"])
+        self.graph, self.threads = _cached_graph(step), torch.get_num_threads()
+        self.session = self._open(self.threads)
+        self.pool = ThreadPoolExecutor(self.threads)
         with torch.inference_mode():
             self.results = step(*step.silence, *(x.clone() for x in step.start))[: len(OUTPUTS)]
 
     def bind(self, inputs: Sequence[Tensor], state: Sequence[Tensor]) -> Run:
+        rows = len(inputs[0])
+        results = [torch.empty(rows, *x.shape[1:], dtype=x.dtype) for x in self.results]
+        parts = self.threads if rows >= self.threads * MIN_ROWS_PER_THREAD else 1
+        session = self.session if parts == 1 else self.single_threaded
+        divided = (
+            zip(*(x.tensor_split(parts) for x in xs), strict=True)
+            for xs in (inputs, results, state)
+        )
+        first, *others = (self._binding(session, *part) for part in zip(*divided, strict=True))
+
+        def run() -> Sequence[Tensor]:
+            running = [self.pool.submit(session.run_with_iobinding, other) for other in others]
+            try:
+                session.run_with_iobinding(first)
+            finally:
+                for future in running:
+                    future.result()
+            return results
+
+        return run
+
+    @functools.cached_property
+    def single_threaded(self) -> Any:
+        return self._open(threads=1)
+
+    def _open(self, threads: int) -> Any:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.intra_op_num_threads, options.log_severity_level = threads, 3
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between steps
+        return onnxruntime.InferenceSession(self.graph, options, ["CPUExecutionProvider"])
+
+    def _binding(
+        self,
+        session: Any,
+        inputs: Sequence[Tensor],
+        results: Sequence[Tensor],
+        state: Sequence[Tensor],
+    ) -> Any:
         """Each state's output has its input's memory, so the runtime copies no ring buffer."""
-        binding, names = self.session.io_binding(), self.step.state_names
-        results = [torch.empty(len(inputs[0]), *x.shape[1:], dtype=x.dtype) for x in self.results]
+        binding, names = session.io_binding(), self.step.state_names
+        next_names = [export.NEXT + name for name in names]
         for bind, named, tensors in (
             (binding.bind_input, [*INPUTS, *names], [*inputs, *state]),
-            (
-                binding.bind_output,
-                [*OUTPUTS, *(export.NEXT + n for n in names)],
-                [*results, *state],
-            ),
+            (binding.bind_output, [*OUTPUTS, *next_names], [*results, *state]),
         ):
             for name, tensor in zip(named, tensors, strict=True):
                 array = tensor.numpy()
                 bind(name, "cpu", 0, array.dtype, array.shape, array.ctypes.data)
-
-        def run() -> Sequence[Tensor]:
-            self.session.run_with_iobinding(binding)
-            return results
-
-        return run
+        return binding
 
 
 def fastest_runtime(engine: Engine) -> Runtime | None:

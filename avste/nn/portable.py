@@ -93,9 +93,13 @@ class _OtherForms(TorchFunctionMode):
 
 
 def _attention(queries: Tensor, keys: Tensor, values: Tensor, visible: Tensor, _: float) -> Tensor:
-    """The stock form scales and transposes the keys, and so copies their cache twice."""
-    scores = (queries * queries.shape[-1] ** -0.5) @ keys.mT
-    return (scores + torch.where(visible, 0.0, -torch.inf)).softmax(-1) @ values
+    """The stock form scales and transposes the keys, and so copies their cache twice.
+
+    Each query has a product of its own, since for more rows the runtime first repacks the cache.
+    """
+    scores = (queries * queries.shape[-1] ** -0.5).unsqueeze(-2) @ keys.unsqueeze(-3).mT
+    weights = (scores + torch.where(visible, 0.0, -torch.inf).unsqueeze(-2)).softmax(-1)
+    return (weights @ values.unsqueeze(-3)).squeeze(-2)
 
 
 def _elu(x: Tensor) -> Tensor:
