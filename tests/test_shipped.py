@@ -16,8 +16,10 @@ from avste.evaluation.results import Results
 from avste.media.resample import resample
 
 GRID_MODEL = ROOT / "checkpoints/grid.safetensors"
-KEEPS_WHITE_NOISE = pytest.mark.xfail(
-    reason="the general model hardly lowers white noise", raises=AssertionError, strict=True
+FEW_TOKENS = pytest.mark.xfail(
+    reason="the general model lowers white noise, but that restores few tokens",
+    raises=AssertionError,
+    strict=True,
 )
 SENTENCES = [
     "Place the red box at the end of the long table, and then bring the blue one here again.",
@@ -38,7 +40,7 @@ def talker(samples, random):
     ("checkpoint", "noise", "least_gain"),
     [
         (None, talker, 0.09),
-        pytest.param(None, hiss, 0.15, marks=KEEPS_WHITE_NOISE),
+        pytest.param(None, hiss, 0.15, marks=FEW_TOKENS),
         (GRID_MODEL, hiss, 0.06),
     ],
 )
@@ -59,6 +61,15 @@ def test_a_synthetic_voice_is_kept_when_clean_and_corrected_in_noise(
         gained += ((ours == clean[0]).int() - (mimis == clean[0]).int()).tolist()
     assert np.mean(kept) > 0.98
     assert np.mean(gained) > least_gain
+
+
+def test_the_general_model_lowers_white_noise():
+    speech = np.pad(speak(SENTENCES[1], "en_US-john-medium"), 12_000)
+    noise = resample(hiss(len(speech), np.random.default_rng(0)).astype(np.float32), 16000, 24000)
+    noise = noise[: len(speech)] * rms(speech) / rms(noise) / 2
+    cleaned = avste.load().enhance_with_confidence(speech + noise, 24000).audio.numpy()
+    assert 20 * np.log10(rms(noise) / rms(cleaned - speech)) > 4
+    assert 20 * np.log10(rms(noise) / rms(cleaned[-9000:])) > 15  # after the speech
 
 
 def test_on_grid_it_reads_lips(shared):
