@@ -73,7 +73,7 @@ def picture(time_s):
 def call(seconds, stamp=None, fps=25, piece_s=0.04, delay=lambda t: 0, lost=(0, 0), wait_ms=400):
     """Audio and frames in the order of their arrival. Without `stamp`, frames are only numbered."""
     recorder = Recorder()
-    stream = Stream(recorder, RATE, wait_ms)
+    stream = Stream(StreamBatch(recorder), RATE, wait_ms)
     camera = CameraStream(stream, RATE, None) if stamp else None
     taken_s = [t for t in np.arange(0, seconds, 1 / fps) if not lost[0] <= t < lost[1]]
     arrivals_s = np.maximum.accumulate([t + delay(t) for t in taken_s])
@@ -222,7 +222,7 @@ def test_a_camera_that_stops_is_reported_once(stamp, warnings):
 
 
 def test_audio_alone_gets_no_warning(warnings):
-    stream = Stream(Recorder(), RATE, 400)
+    stream = Stream(StreamBatch(Recorder()), RATE, 400)
     for _ in range(30):
         stream.push(np.zeros(1600))
     assert (stream.video_status.in_use, warnings) == (False, [])
@@ -230,7 +230,7 @@ def test_audio_alone_gets_no_warning(warnings):
 
 def test_video_without_audio_does_not_pile_up(monkeypatch):
     monkeypatch.setattr("avste.live.video_queue.MAX_WAITING_S", 2)
-    stream, second = Stream(Recorder(), RATE, 400), np.zeros((25, 96, 96), np.uint8)
+    stream, second = Stream(StreamBatch(Recorder()), RATE, 400), np.zeros((25, 96, 96), np.uint8)
     with pytest.raises(InputError, match="ahead; push its audio"):
         for _ in range(4):
             stream.push(np.zeros(0), second)

@@ -94,6 +94,6 @@ def test_mimis_decoder_passes_a_gradient_to_its_input(mimi):
 
 
 def test_only_one_module_calls_torchs_private_operators():
-    private = re.compile(r"torch\.(ops|(\w+\.)*_[A-Za-z])")
+    private = re.compile(r'(?<!")torch\.(ops|(\w+\.)*_[A-Za-z])')  # in quotes it is a pickle's name
     users = [p.name for p in (ROOT / "avste").rglob("*.py") if private.search(p.read_text())]
     assert users == ["kernels.py"]

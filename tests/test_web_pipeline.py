@@ -153,6 +153,7 @@ def test_one_tab_talks_at_a_time(tiny, moshi):
     assert step(b=quiet) == {"b": 2}
     assert step(b=talking) == {"b": 3}
     pipeline.leave("b")
+    assert torch.is_grad_enabled()
 
 
 def test_a_dialogue_ends_at_its_llms_limit_and_the_enhancer_goes_on(

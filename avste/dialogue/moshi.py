@@ -74,6 +74,7 @@ class Moshi:
         generator = LMGen(self.model, **self.sampling)
         padding = torch.tensor(PADDING_IDS, device=self.device)
 
+        @torch.no_grad()
         def step(codes: Tensor) -> Reply:
             check_frame(codes, batch_size)
             # Moshi discards its first frame and answers nothing, so that one is given twice.
@@ -85,7 +86,7 @@ class Moshi:
 
         # Its sampler draws from the global generator, which the caller gets back as it was.
         devices = [self.device] if self.device.type == "cuda" else []
-        with torch.random.fork_rng(devices), torch.no_grad(), generator.streaming(batch_size):
+        with torch.random.fork_rng(devices), generator.streaming(batch_size):
             torch.manual_seed(seed)
             yield step
 
