@@ -15,6 +15,13 @@ import torch.nn.functional as F
 from torch import Tensor
 
 
+@dataclass(frozen=True)
+class Count:
+    """The key of an entry of `State.count`."""
+
+    key: Hashable
+
+
 @dataclass
 class State:
     """What the modules of a stream remember between pieces, each under a key of its own.
@@ -60,6 +67,14 @@ class State:
         new = key not in self.memory
         self.memory[key] = 0
         return new
+
+    def count(self, key: Hashable, x: Tensor, steps: int) -> Tensor:
+        """How many steps each row of `x` has had before these `steps`, `[batch, 1]`."""
+        before = self.memory.get(Count(key))
+        if before is None:
+            before = x.new_zeros(x.shape[0], 1, dtype=torch.int64)
+        self.memory[Count(key)] = before + steps
+        return before
 
     def extend(self, key: Hashable, x: Tensor) -> Tensor:
         """The steps that wait under `key`, followed by `x`."""

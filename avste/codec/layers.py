@@ -102,8 +102,7 @@ class Transformer(nn.ModuleList):
 
     def _run(self, x: Tensor, state: State) -> Tensor:
         # In fp64, so that angles an hour into a stream are as exact as those at its start.
-        first = state.memory.get(self, x.new_zeros(x.shape[0], 1, dtype=torch.int64))
-        state.memory[self], pairs = first + x.shape[1], WIDTH // HEADS // 2
+        first, pairs = state.count(self, x, x.shape[1]), WIDTH // HEADS // 2
         steps = first + torch.arange(x.shape[1], device=x.device)
         speeds = ROTARY_BASE ** -(torch.arange(pairs, dtype=torch.float64, device=x.device) / pairs)
         angles = steps[..., None, None, None].double() * speeds

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Hashable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -12,7 +12,7 @@ from avste.errors import InputError
 from avste.live.engine import Engine, stack
 from avste.live.intake import Intake, Piece, add
 from avste.rates import SAMPLE_RATE, SAMPLES_PER_TOKEN
-from avste.streaming import State
+from avste.streaming import Count, State
 
 INPUTS = ("audio", "mimi_audio", "mouth", "present", "active")
 OUTPUTS = ("codes", "confidence", "gate", "changed", "cleaned")
@@ -50,6 +50,14 @@ class Step(nn.Module):
 
         tensors = {k: v for k, v in state.memory.items() if isinstance(v, Tensor) and v.numel()}
         self.constants = {k: v for k, v in state.memory.items() if k not in tensors}
+        # Counts that stand and advance alike are stored once, so a graph computes their masks once.
+        alike: dict[tuple[int, int], Hashable] = {}
+        self.aliases = {
+            key: alike.setdefault((int(before[key]), int(value)), key)
+            for key, value in tensors.items()
+            if isinstance(key, Count)
+        }
+        tensors = {k: v for k, v in tensors.items() if self.aliases.get(k, k) == k}
         self.rings = [Entry(k, v) for k, v in tensors.items() if v is before.get(k)]
         small = [Entry(k, v) for k, v in tensors.items() if v is not before.get(k)]
         self.groups = {
@@ -97,6 +105,7 @@ class Step(nn.Module):
             parts = joined.split([_real(start).numel() for _, start in entries], dim=1)
             memory |= {key: like(start, x) for (key, start), x in zip(entries, parts, strict=True)}
         memory |= {key: ring for (key, _), ring in zip(self.rings, held[2:], strict=True)}
+        memory |= {key: memory[stored] for key, stored in self.aliases.items()}
         return State(False, memory, fixed_shapes)
 
 
@@ -104,7 +113,7 @@ def _real(x: Tensor) -> Tensor:
     return torch.view_as_real(x) if x.is_complex() else x
 
 
-def _settle(engine: Engine) -> tuple[list[Piece], dict[Hashable, object], State]:
+def _settle(engine: Engine) -> tuple[list[Piece], dict[Hashable, Any], State]:
     """Step through silence until the shapes repeat.
 
     It returns those pieces, the state's entries before the last of them, and the state after it.

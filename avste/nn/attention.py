@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from avste.rates import FRAMES_PER_TOKEN
-from avste.streaming import State
+from avste.streaming import Count, State
 
 SPARE_SLOTS = FRAMES_PER_TOKEN  # of a ring buffer, which hold no key that a later query sees
 NEVER = 2**30  # the age of a slot that has not been written
@@ -51,7 +51,7 @@ def attend(
     keys = _split_off(state, (key, "new keys"), keys, lead - cached_lead)
     values = _split_off(state, (key, "new values"), values, lead - cached_lead)
 
-    if window.past is None or (state.final and (key, "count") not in state.memory):
+    if window.past is None or (state.final and Count(key) not in state.memory):
         keys, values, ages = _all_keys(state, key, keys, values)
     else:
         reach = window.past + (window.future or 0)
@@ -99,13 +99,12 @@ def _recent_keys(
     """
     batch, heads, steps, width = keys.shape
     size, memory, device = reach + SPARE_SLOTS, state.memory, keys.device
-    if (key, "count") not in memory:
-        memory[key, "count"] = torch.zeros(batch, 1, dtype=torch.int64, device=device)
+    if Count(key) not in memory:
         memory[key, "keys"], memory[key, "values"] = (
             keys.new_zeros(batch, heads, size, width) for _ in range(2)
         )
-    rings, before = (memory[key, "keys"], memory[key, "values"]), memory[key, "count"]
-    count = memory[key, "count"] = before + steps
+    rings, before = (memory[key, "keys"], memory[key, "values"]), state.count(key, keys, steps)
+    count = before + steps
 
     def ring_ages(written: Tensor) -> Tensor:
         ages = (written + _countdown(size, device)) % size
