@@ -13,6 +13,7 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 MIDDLE = 128  # the byte that stands for zero
+BLOCK = 128
 
 Product = Callable[[Tensor], Tensor]
 
@@ -37,47 +38,51 @@ def quantise(weight: Tensor) -> tuple[Tensor, Tensor]:
     return (weight * (127 / peaks[:, None])).round().to(torch.int8), peaks / 127
 
 
-def int8_product(
-    weight: Tensor,
-    bias: Tensor | None,
-    axes: tuple[int, ...] = (-1,),
-    windows: Product | None = None,
-) -> Product:
-    """`x @ weight.T + bias` in ONNX's integer operators. In torch itself it computes nothing.
+def int8_product(weight: Tensor, bias: Tensor | None) -> Product:
+    """`x @ weight.T + bias` as one operator of ONNX Runtime. In torch itself it computes nothing.
 
-    `x` has one scale over `axes`, so no frame affects another. `windows` rearranges its bytes.
+    The weights and each frame have a scale for each block of inputs, so no frame affects another.
     """
-    quantised, scales = quantise(weight)
-    matrix, scales = quantised.T.contiguous(), scales / 127
-    step, middle = torch.tensor(1 / 127), torch.tensor(MIDDLE, dtype=torch.uint8)
-    operator = torch.onnx.ops.symbolic
-
-    def product(x: Tensor) -> Tensor:
-        peaks = x.abs().amax(axes, keepdim=True) + 1e-12
-        x = operator("QuantizeLinear", (x / peaks, step, middle), dtype=torch.uint8, shape=x.shape)
-        x = windows(x) if windows else x
-        shape = *x.shape[:-1], len(scales)
-        sums = operator("MatMulInteger", (x, matrix, middle), dtype=torch.int32, shape=shape)
-        y = sums.float() * scales * peaks
-        return y if bias is None else y + bias
-
-    return product
+    outputs, inputs = weight.shape
+    blocks = F.pad(weight, (0, -inputs % BLOCK)).unflatten(1, (-1, BLOCK))
+    quantised, scales = quantise(blocks.flatten(0, 1))
+    matrix = (quantised.short() + MIDDLE).to(torch.uint8).view(blocks.shape)
+    weights = matrix, scales.view(outputs, -1), *(() if bias is None else (None, None, bias))
+    options = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+    return lambda x: torch.onnx.ops.symbolic(
+        "com.microsoft::MatMulNBits",
+        (x, *weights),
+        options,
+        dtype=torch.float32,
+        shape=(*x.shape[:-1], outputs),
+        version=1,
+    )
 
 
 def int8_convolution(weight: Tensor, bias: Tensor, stride: int) -> Product:
-    """A square convolution with "same" padding, as `int8_product` over each image's windows."""
-    size = weight.shape[-1]
+    """A square convolution with "same" padding, as an integer product over each image's windows.
 
-    def windows(x: Tensor) -> Tensor:
-        """`[images, height, width, channels]` to `[images, rows, columns, size**2 * channels]`."""
+    An image has one scale, so that its windows are copied as bytes.
+    """
+    quantised, scales = quantise(weight.permute(0, 2, 3, 1).flatten(1))
+    matrix, scales, size = quantised.T.contiguous(), scales / 127, weight.shape[-1]
+    step, middle = torch.tensor(1 / 127), torch.tensor(MIDDLE, dtype=torch.uint8)
+    operator = torch.onnx.ops.symbolic
+
+    def convolve(x: Tensor) -> Tensor:
+        x = x.permute(0, 2, 3, 1)  # [images, height, width, channels]
+        peaks = x.abs().amax((1, 2, 3), keepdim=True) + 1e-12
+        x = operator("QuantizeLinear", (x / peaks, step, middle), dtype=torch.uint8, shape=x.shape)
         x = F.pad(x, (0, 0, *[size // 2] * 4), value=MIDDLE)
         pixels = np.arange(x.shape[1] * x.shape[2]).reshape(x.shape[1:3])
         index = sliding_window_view(pixels, (size, size))[::stride, ::stride]
-        chosen = x.flatten(1, 2).index_select(1, torch.from_numpy(index.flatten()))
-        return chosen.reshape(x.shape[0], *index.shape[:2], size * size * x.shape[3])
+        shape = x.shape[0], *index.shape[:2]
+        x = x.flatten(1, 2).index_select(1, torch.from_numpy(index.flatten()))
+        factors = x.reshape(*shape, len(matrix)), matrix, middle
+        sums = operator("MatMulInteger", factors, dtype=torch.int32, shape=(*shape, len(scales)))
+        return (sums.float() * scales * peaks + bias).permute(0, 3, 1, 2)
 
-    product = int8_product(weight.permute(0, 2, 3, 1).flatten(1), bias, (1, 2, 3), windows)
-    return lambda x: product(x.permute(0, 2, 3, 1)).permute(0, 3, 1, 2)
+    return convolve
 
 
 class _OtherForms(TorchFunctionMode):
