@@ -59,7 +59,8 @@ def _trace(step: Step) -> Any:
     module, streams = _Portable(step).eval(), torch.export.Dim("streams")
     # Two rows, since torch would take a size of one for a constant.
     example = tuple(torch.cat([x, x]) for x in (*step.silence, *step.start))
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)  # that torchvision is absent
+    for library in ("torch.onnx", "onnx_ir"):  # they warn of what does not concern this graph
+        logging.getLogger(library).setLevel(logging.ERROR)
     try:
         module(*example)  # packs the weights in their portable forms
         with warnings.catch_warnings(action="ignore"):  # torch's, about its own code
