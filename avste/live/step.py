@@ -52,7 +52,7 @@ class Step(nn.Module):
         self.constants = {k: v for k, v in state.memory.items() if k not in tensors}
         # Counts that stand and advance alike are stored once, so a graph computes their masks once.
         alike: dict[tuple[int, int], Hashable] = {}
-        self.aliases = {
+        self.aliases: dict[Hashable, Hashable] = {
             key: alike.setdefault((int(before[key]), int(value)), key)
             for key, value in tensors.items()
             if isinstance(key, Count)

@@ -48,7 +48,7 @@ def int8_product(weight: Tensor, bias: Tensor | None) -> Product:
     quantised, scales = quantise(blocks.flatten(0, 1))
     matrix = (quantised.short() + MIDDLE).to(torch.uint8).view(blocks.shape)
     weights = matrix, scales.view(outputs, -1), *(() if bias is None else (None, None, bias))
-    options = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
+    options: Any = {"K": inputs, "N": outputs, "bits": 8, "block_size": BLOCK, "accuracy_level": 4}
     return lambda x: torch.onnx.ops.symbolic(
         "com.microsoft::MatMulNBits",
         (x, *weights),
