@@ -2,6 +2,7 @@
 
 import pytest
 import torch
+from benchmarks.measure import alone
 from helpers import MASKED, RESTORING, network
 
 from avste.live.enhancer import Enhancer
@@ -45,11 +46,16 @@ def test_codes_and_sound_stay_the_same(config, reduced, clip):
     assert switches() == chosen
 
 
-def test_the_callers_later_choice_still_reaches_every_backend(monkeypatch):
+def later_choice():
     with exact_fp32(CPU):
         with exact_fp32(CPU):
             pass
-        assert set(switches()) == {"ieee"}
-    assert torch.backends.cudnn.conv.fp32_precision == "tf32"
-    monkeypatch.setattr(torch.backends, "fp32_precision", "ieee")
-    assert set(switches()) == {"ieee"}
+        inside = set(switches())
+    after = torch.backends.cudnn.conv.fp32_precision
+    torch.backends.fp32_precision = "ieee"
+    return inside, after, set(switches())
+
+
+def test_the_callers_later_choice_still_reaches_every_backend():
+    """In a new process, since torch.export leaves cuDNN's switches set, and so not inheriting."""
+    assert alone(later_choice) == ({"ieee"}, "tf32", {"ieee"})
