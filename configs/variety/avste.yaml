@@ -10,6 +10,7 @@ speech_valid_share: 0.05  # of its speakers, which are kept for validation
 # Registered augmentations, drawn independently and applied in this order. Each has its share, or
 # its options, such as `blurred: {share: 0.1, sigma_pixels: [1, 3]}`. `avste parts` lists them.
 audio:  # these change the target, and repeat with data.fixed_mixtures
+  time_shift: 0.0  # for a small corpus
   mute: 0.05
   room: {share: 0.0, manifest: "${data.root}/rooms/train.jsonl"}  # impulse responses
   synthetic_room: 0.25

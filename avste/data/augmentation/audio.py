@@ -1,4 +1,4 @@
-"""Augmentations of the speech that give each clip only a few targets to cache."""
+"""Augmentations of the speech that change its timing, its speed or its level."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -9,7 +9,7 @@ from pydantic import Field
 from avste.data.augmentation.base import Augmentation, Example, register_augmentation
 from avste.media.resample import resample
 from avste.options.registry import Count, Positive
-from avste.rates import SAMPLE_RATE
+from avste.rates import SAMPLE_RATE, SAMPLES_PER_FRAME
 
 
 @register_augmentation("speed")
@@ -31,6 +31,31 @@ class Speed(Augmentation):
         shown = np.arange(0, frames, factor).astype(int)[:frames].clip(max=frames - 1)
         example.take_frames(np.pad(shown, (0, frames - len(shown)), "symmetric"))
         example.other_voice = True
+
+
+@register_augmentation("time_shift")
+class TimeShift(Augmentation):
+    """Moves the speech against the tokens' boundaries, which changes many of its tokens.
+
+    So a small corpus has too many targets to learn by heart. The video follows to the nearest frame.
+    """
+
+    @dataclass
+    class Options(Augmentation.Options):
+        max_ms: Positive = 40.0  # either way; half a token covers every alignment
+
+    in_validation = False
+    new_targets = True
+
+    def apply(self, example: Example, random: np.random.Generator) -> None:
+        most = round(self.options.max_ms * SAMPLE_RATE / 1000)
+        delay = int(random.integers(-most, most, endpoint=True))
+        padded = np.pad(example.speech, most, "symmetric")
+        example.speech = padded[most - delay :][: len(example.speech)]
+        frames = len(example.cue)
+        index = (np.arange(frames) - round(delay / SAMPLES_PER_FRAME)).clip(0, frames - 1)
+        example.take_frames(index)
+        example.paused = example.paused[index]
 
 
 @register_augmentation("quiet")
