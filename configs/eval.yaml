@@ -24,7 +24,7 @@ clips: null  # only this many, spread evenly
 protocol: ours  # or authors
 whisper: null  # openai/whisper-large-v3, or under the authors' protocol openai/whisper-base.en
 language: en  # of the speech, for `eval wer`
-examples: 1  # clips kept for the report
+examples: 1  # clips of each noise source that are kept for the report
 device: auto
 accept_other_code: false  # true keeps finished results although the code has changed since
 batch_frames: 2000

@@ -25,6 +25,7 @@ class Leak(Metric):
 
     title = "Leak: steps of the speaker's pauses that hold sound (%)"
     percent = True
+    lower_is_better = True
 
     def score(self, outcome: Outcome, codes: Tensor) -> tuple[float, float] | None:
         spoken = np.concatenate([[True], ~outcome.paused])  # an opening pause has a start too
@@ -46,6 +47,7 @@ class Lost(Metric):
 
     title = "Lost: steps of the speaker's own speech that come out too quiet (%)"
     percent = True
+    lower_is_better = True
 
     def score(self, outcome: Outcome, codes: Tensor) -> tuple[float, float] | None:
         wanted_db = token_levels_db(outcome.speech)

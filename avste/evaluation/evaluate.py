@@ -15,6 +15,7 @@ from avste.evaluation import calls, sound, tokens, wer  # noqa: F401  (they regi
 from avste.evaluation.config import DEFAULT_METRICS, OPERATIONAL, EvalConfig
 from avste.evaluation.enhancers import audio_files
 from avste.evaluation.examples import save_examples
+from avste.evaluation.fields import Fields, clip_fields
 from avste.evaluation.metrics import METRICS, Metric
 from avste.evaluation.results import MIMI, MODEL, Results, claim_results, report_skipped
 from avste.evaluation.systems import Outcome, Systems
@@ -27,8 +28,16 @@ from avste.runtime import distributed
 
 def evaluate(kind: str, config: EvalConfig) -> Results:
     """`kind` is `tokens` or `wer`. Results that the same inputs and code gave are read back."""
-    config = replace(config, metrics=METRICS.resolve_all(config.metrics or DEFAULT_METRICS[kind]))
-    folder, path = Path(config.output), _locate(config)
+    inputs, code = describe(kind, config)
+    folder, accelerator = Path(config.output), distributed.start(config.device)
+    with claim_results(folder, inputs, OPERATIONAL, code, accelerator.is_main_process) as done:
+        return done or _run(inputs["config"], inputs, code, accelerator)
+
+
+def describe(kind: str, config: EvalConfig) -> tuple[dict[str, Any], Code]:
+    """All that decides the results: the inputs, as `claim_results` takes them, and the code."""
+    config = replace(config, metrics=chosen_metrics(kind, config))
+    path = _locate(config)
     digests = input_digests(config.data, config.noise, config.conditions.sources, config.split)
     digests |= manifest_digests({m: m for m in resolve_variety(config.damage).manifests() if m})
     if path:
@@ -38,10 +47,12 @@ def evaluate(kind: str, config: EvalConfig) -> Results:
     digests |= model_digests(whisper=config.whisper)
     inputs = {"kind": kind, "config": config, "digests": digests}
     parts = [*checkpoint.parts(path), *variety_parts(config.damage)]
-    code = describe_code(__name__, [*parts, *(METRICS[name] for name in config.metrics)])
-    accelerator = distributed.start(config.device)
-    with claim_results(folder, inputs, OPERATIONAL, code, accelerator.is_main_process) as done:
-        return done or _run(config, inputs, code, accelerator)
+    return inputs, describe_code(__name__, [*parts, *(METRICS[name] for name in config.metrics)])
+
+
+def chosen_metrics(kind: str, config: EvalConfig) -> dict[str, Any]:
+    """The options of each, checked and with their defaults filled in."""
+    return METRICS.resolve_all(config.metrics or DEFAULT_METRICS[kind])
 
 
 def _run(
@@ -66,7 +77,11 @@ def _run(
         **{key: value for metric in metrics for key, value in metric.about.items()},
         # Stored, so that a report needs none of the metrics' classes.
         "metrics": {
-            metric.name: {"title": metric.title or metric.name, "percent": metric.percent}
+            metric.name: {
+                "title": metric.title or metric.name,
+                "percent": metric.percent,
+                "lower_is_better": metric.lower_is_better,
+            }
             for metric in metrics
             if metric.shown
         },
@@ -78,6 +93,7 @@ def _run(
     results = Results(folder, as_json(about), rows)
     if accelerator.is_main_process:
         results.about["examples"] = save_examples(systems, folder)
+        results.about["fields"] = _fields(systems, results)
         results.write()
     accelerator.wait_for_everyone()
     return results
@@ -105,6 +121,18 @@ def _add_up_draws(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
                     before = first[system].get(name, (0, 0))
                     first[system][name] = [a + b for a, b in zip(before, counts, strict=True)]
     return list(merged.values())
+
+
+def _fields(systems: Systems, results: Results) -> Fields:
+    scored, scenes = set(results.ids), systems.examples.scenes
+    clips = [clip for clip in systems.clips if clip.target_id in scored]
+    if not scenes:
+        return clip_fields(clips, results.manifest)
+    fields: Fields = {clip.id: {"id": clip.id, "seconds": clip.seconds} for clip in clips}
+    for clip in clips if systems.config.draws == 1 else ():  # each draw has its own speaker
+        if speaker := scenes.make(clip, 0, with_video=False).clip.speaker:
+            fields[clip.id]["speaker"] = speaker
+    return fields
 
 
 def _locate(config: EvalConfig) -> Path | None:

@@ -20,6 +20,7 @@ class Metric:
 
     title = ""  # in tables, with its unit; by default the registered name
     percent = False  # whether tables multiply it by 100
+    lower_is_better: bool | None = False  # for the best in bold; None if neither is
 
     def __init__(self, name: str, options: Any, systems: Systems) -> None:
         self.name, self.options, self.systems = name, options, systems

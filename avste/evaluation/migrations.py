@@ -1,4 +1,4 @@
-"""The `results.json` of format version 1, brought up to today's. Its `clips.jsonl` is unchanged."""
+"""The `results.json` of earlier format versions, brought up to the next. `clips.jsonl` stays."""
 
 from typing import Any
 
@@ -13,6 +13,9 @@ TITLES = {
     },
     "wer": {"wer": "Word error rate after decoding (%)"},
 }
+LOWER_IS_BETTER = dict.fromkeys(["wer", "leak", "lost"], True) | dict.fromkeys(
+    ["acoustic_untouched", "acoustic_untouched_in_words", "kept"], None
+)
 
 
 def results_from_v1(about: dict[str, Any]) -> dict[str, Any]:
@@ -31,3 +34,10 @@ def results_from_v1(about: dict[str, Any]) -> dict[str, Any]:
             if restores or not name.startswith("acoustic")
         },
     }
+
+
+def results_from_v2(about: dict[str, Any]) -> dict[str, Any]:
+    """Version 2 did not say which way a metric is better, and kept no fields of its clips."""
+    for name, metric in about.get("metrics", {}).items():
+        metric["lower_is_better"] = LOWER_IS_BETTER.get(name, False)
+    return about

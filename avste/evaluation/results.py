@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,18 +11,20 @@ from typing import Any
 
 import numpy as np
 
+from avste.data.manifest import read_manifest
 from avste.data.mixing import Condition
 from avste.errors import InputError
+from avste.evaluation.fields import Fields, clip_fields
 from avste.evaluation.intervals import Counts
-from avste.evaluation.migrations import results_from_v1
+from avste.evaluation.migrations import results_from_v1, results_from_v2
 from avste.io.atomic import write_text
-from avste.io.jobs import JobFolder
+from avste.io.jobs import JobFolder, digest
 from avste.io.provenance import Code
 from avste.io.text import read_json_lines
 
 log = logging.getLogger(__name__)
 
-VERSION = 2
+VERSION = 3
 SUMMARY_FILE, CLIPS_FILE = "results.json", "clips.jsonl"
 MIMI, MODEL = "mimi", "model"
 
@@ -39,10 +41,10 @@ class Results:
     def read(cls, folder: Path) -> "Results":
         try:
             about = _job(folder).read(VERSION)
-            if about.pop("version") == 1:
-                about = results_from_v1(about)
+            for migrate in (results_from_v1, results_from_v2)[int(about.pop("version")) - 1 :]:
+                about = migrate(about)
             rows = [row for _, row in read_json_lines(folder / CLIPS_FILE)]
-        except (KeyError, TypeError) as error:
+        except (AttributeError, KeyError, TypeError) as error:
             raise InputError(f"{folder} holds damaged results") from error
         return cls(folder, about, rows)
 
@@ -68,10 +70,24 @@ class Results:
         return sorted({row["id"] for row in self.rows})
 
     @cached_property
+    def fields(self) -> Fields:
+        """Results that did not store them take them from their manifest, if that is unchanged."""
+        if "fields" in self.about:
+            return self.about["fields"]
+        with suppress(InputError, OSError):
+            if digest(self.manifest) == self.about["digests"]["clips"]:
+                return clip_fields(read_manifest(self.manifest), self.manifest)
+        return {}
+
+    @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
-        """The `title` of each metric that some clip has, and whether it is a `percent`."""
+        """The `title`, `percent` and `lower_is_better` of each metric that some clip has."""
         described = self.about["metrics"].items()
         return {name: m for name, m in described if any(name in row[MODEL] for row in self.rows)}
+
+    def row(self, id: str, condition: Condition) -> dict[str, Any]:
+        """Empty if that clip was not scored in that condition."""
+        return self._by_condition.get(condition, {}).get(id, {})
 
     def rows_of(self, condition: Condition) -> list[dict[str, Any]]:
         return list(self._by_condition[condition].values())
@@ -115,7 +131,21 @@ def claim_results(
     job = _job(folder)
     # Finished results need no lock, so they can lie in a read-only folder.
     with job.lock() if not job.exists() and writes else nullcontext():
-        yield _finished(job, inputs, operational, code) if job.exists() else None
+        yield finished_results(folder, inputs, operational, code)
+
+
+def finished_results(
+    folder: Path, inputs: dict[str, Any], operational: Sequence[str], code: Code
+) -> Results | None:
+    """What these same inputs and this code have left in `folder`. Anything else is refused."""
+    if not (job := _job(folder)).exists():
+        return None
+    results, names = Results.read(job.path), ("kind", "config")
+    stored, settings = ({key: about[key] for key in names} for about in (results.about, inputs))
+    job.check_settings(stored, settings, [f"config.{name}" for name in operational])
+    job.check_recorded_inputs(results.about["digests"], inputs["digests"])
+    job.check_finished_by(results.about["code"], code, inputs["config"].accept_other_code)
+    return results
 
 
 def report_skipped(skipped: dict[str, str], any_left: bool) -> None:
@@ -125,17 +155,6 @@ def report_skipped(skipped: dict[str, str], any_left: bool) -> None:
         raise InputError(f"no clip could be scored; first: {first}")
     if skipped:
         log.warning("Skipped %d clips; first: %s", len(skipped), first)
-
-
-def _finished(
-    job: JobFolder, inputs: dict[str, Any], operational: Sequence[str], code: Code
-) -> Results:
-    results, names = Results.read(job.path), ("kind", "config")
-    stored, settings = ({key: about[key] for key in names} for about in (results.about, inputs))
-    job.check_settings(stored, settings, [f"config.{name}" for name in operational])
-    job.check_recorded_inputs(results.about["digests"], inputs["digests"])
-    job.check_finished_by(results.about["code"], code, inputs["config"].accept_other_code)
-    return results
 
 
 def _job(folder: Path) -> JobFolder:

@@ -59,6 +59,7 @@ class AcousticUntouched(TokenShare):
     """Tokens whose acoustic codes are still Mimi's. It is shown for models that can change them."""
 
     title = "Tokens whose seven acoustic codes are left as Mimi gave them (%)"
+    lower_is_better = None
 
     def __init__(self, name: str, options: Any, systems: Systems) -> None:
         super().__init__(name, options, systems)
@@ -85,6 +86,7 @@ class Kept(TokenShare):
         within_db: NonNegative = 20.0  # of the loudest token; quieting a room is no harm
 
     title = "Semantic tokens of speech that are kept as Mimi gave them (%)"
+    lower_is_better = None  # in noise, changing them is the aim
 
     def holds(self, outcome: Outcome, codes: Tensor) -> Tensor:
         levels_db = token_levels_db(outcome.speech)

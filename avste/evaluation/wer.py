@@ -29,6 +29,7 @@ class WordErrorRate(Metric):
 
     title = "Word error rate after decoding (%)"
     percent = True
+    lower_is_better = True
 
     def __init__(self, name: str, options: Options, systems: Systems) -> None:
         from avste.evaluation.whisper import WINDOW_S, Whisper  # transformers is slow to import
