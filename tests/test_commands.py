@@ -1,5 +1,5 @@
-import importlib
 import json
+import runpy
 import shutil
 import subprocess
 import sys
@@ -10,12 +10,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-import study
 from helpers import ROOT, TINY_TRAINING, avste, refusal, write_video
 
 import avste as package
 from avste.cli import demo
 from avste.cli.settings import settings
+from avste.data.manifest import read_manifest
 from avste.demo.corpus import write_corpus
 
 
@@ -68,6 +68,7 @@ def test_enhance_never_replaces_a_file_unasked(enhance, clip):
         "duplex data timing=slow",
         "duplex train model.alignment=no",
         "duplex eval",
+        "study ablation seed=one",
         "enhance a.mp4 --checkpoint a --output a.txt",
         "duplex answer a.wav --checkpoint a --output a.txt",
     ],
@@ -113,28 +114,32 @@ def test_the_demo_in_miniature(monkeypatch, capsys):
     ],
 )
 def test_a_dry_run_lists_the_runs_and_checks_the_inputs(script, runs, corpus, monkeypatch, capsys):
-    describe = importlib.import_module(script).describe
-    monkeypatch.setattr(sys, "argv", [script, "own", "--dry-run", f"--data={corpus}/data"])
-    study.main(describe)
+    Path("../ids.txt").write_text(read_manifest(corpus / "data/own/test.jsonl")[0].id)
+    ids = ["--eval=ids=../ids.txt"] * (script == "table3")  # no clip here lasts 3 s
+    monkeypatch.setattr(sys, "argv", [script, "own", "--dry-run", f"--data={corpus}/data", *ids])
+    runpy.run_module(script, run_name="__main__")
     assert capsys.readouterr().out.count("M parameters") == runs
     assert not list(Path().iterdir())
     monkeypatch.setattr(sys, "argv", [script, "lrs3", "--dry-run"])
     with pytest.raises(SystemExit, match=r"no checkpoint at checkpoints/large_vox_iter5\.pt"):
-        study.main(describe)
+        runpy.run_module(script, run_name="__main__")
 
 
 def test_a_script_trains_evaluates_and_reports(corpus, trained, monkeypatch):
-    monkeypatch.setattr(study, "_avste", avste)  # in this process, to save starting five
     options = [
         f"--data={corpus}/data",
         "--output=a b,c",
         f"--beside={trained}",
         "--eval=conditions.snr_db=[0]",
     ]
-    monkeypatch.setattr(sys, "argv", ["table1", "own", *TINY_TRAINING[1:], *options])
-    study.main(importlib.import_module("table1").describe)
+    monkeypatch.setattr(sys, "argv", ["table1", "own", *TINY_TRAINING[1:], *options, "seed=3"])
+    runpy.run_module("table1", run_name="__main__")
     report = Path("a b,c/own/reports/table1/report.md").read_text()
-    assert all(name in report for name in ("gated-both-layer4-stage2", "| tiny", "in the paper"))
+    assert all(name in report for name in ("| Stage 1", "| Stage 2", "| tiny"))
+    assert "in the paper" not in report  # whose figures are of another corpus
+    runs = {p.parent: json.loads(p.read_text())["config"] for p in Path().rglob("own/*/run.json")}
+    first, second = sorted(runs, key=lambda folder: bool(runs[folder]["init"]))
+    assert (runs[first]["seed"], runs[second]["seed"], runs[second]["init"]) == (3, 3, str(first))
 
 
 def test_the_wheel_holds_every_module_and_config(tmp_path):

@@ -12,7 +12,6 @@ import numpy as np
 import pytest
 import soundfile
 import study
-import table3
 import torch
 from benchmarks.dialogue import write_random_moshi
 from helpers import TINY_TRAINING, avste, blocks, refusal
@@ -209,15 +208,15 @@ def test_a_bad_clip_is_skipped_and_changed_media_or_a_second_job_are_refused(com
 
 
 def test_one_script_runs_both_protocols(corpus, weights, user, monkeypatch):
-    monkeypatch.setattr(study, "_avste", avste)  # in this process, to save starting five
     Path("ids.txt").write_text(user.id)
     options = ["ids=ids.txt", f"moshi={weights}", "lead_in_tokens=1", "tail_tokens=1"]
     options += ["conditions.clean=false", "conditions.snr_db=[0]"]
     arguments = [*TINY_TRAINING[1:], f"--data={corpus}/data", *(f"--eval={o}" for o in options)]
     monkeypatch.setattr(sys, "argv", ["table3", "own", *arguments])
-    study.main(table3.describe)
+    study.main("table3", "")
     report = Path("runs/paper/own/reports/table3/report.md").read_text()
     assert report.count("as the authors do") == report.count("which latency includes") == 2
+    assert all(f"| Stage {n} + Moshi | Moshi" in report for n in (1, 2))
 
 
 def test_our_word_times_give_the_benchmarks_latency(shared):

@@ -6,11 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from helpers import avste, refusal
+from helpers import avste, configure, refusal
 
 import avste as package
 from avste.data.manifest import Clip, read_manifest, write_manifest
-from avste.data.mixing import Condition
+from avste.data.mixing import Condition, Mixer
+from avste.data.reader import Reader
 from avste.evaluation.intervals import estimate
 from avste.evaluation.results import Results
 from avste.evaluation.tokens import in_words
@@ -93,6 +94,26 @@ def test_a_sweep_over_bad_video_changes_the_model_and_not_mimi(results, trained,
         )
 
 
+def test_an_example_holds_the_target_the_mixture_and_both_systems_codes(
+    results, trained, own, mimi
+):
+    clean, noisy, _ = results.about["examples"]
+    assert (clean["id"], {*noisy["files"]} - {*clean["files"]}) == (noisy["id"], {"clean"})
+    clip = next(clip for clip in read_manifest(results.manifest) if clip.id == noisy["id"])
+    mixer = Mixer(configure(*own).noise, "test", Reader())
+    mixer.open(["noise"])
+    mixture, target, *_ = mixer.mix(clip, condition=Condition("noise", 0))
+    plain = mimi.encode(torch.from_numpy(resample(mixture, 16000, 24000))[None]).codes
+    restored = package.load(trained).enhance(mixture, 16000, read_mouths(clip.video).frames)[None]
+    expected = {"clean": target, "before": mixture}
+    for role, codes in (("mimi", plain), ("after", restored)):
+        expected[role] = resample(mimi.decode(codes)[0].numpy(), 24000, 16000).clip(-1, 1)
+    for role, sound in expected.items():
+        stored = read_audio(results.folder / noisy["files"][role])
+        np.testing.assert_allclose(stored, sound, atol=1e-3, err_msg=role)
+    assert results.about["fields"][clip.id]["text"] == clip.text
+
+
 def test_intervals_match_the_normal_ones_and_pairing_narrows_them():
     right = np.random.default_rng(0).integers(10, 90, 400)
     counts = np.stack([right, np.full(400, 100)], axis=1)[:, None].astype(float)
@@ -157,9 +178,10 @@ def test_the_report_holds_every_form_and_names_stay_text(results):
             "&lt;script&gt;",
             "data:audio/wav",
             "data:video/mp4",
-            "Mimi in the paper (LRS3)",
+            "data:image/jpeg",
         )
     )
+    assert "in the paper" not in page  # whose figures are of another corpus
     assert 'src="' not in page.replace('src="data:', "")
     assert "\\input" not in Path("report/1-accuracy-summary.tex").read_text()
     assert " <script" not in Path("report/report.md").read_text()

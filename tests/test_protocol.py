@@ -1,13 +1,11 @@
 """The authors' protocol: their lengths, their last token, their clips, and their first row."""
 
 import csv
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
-import study
 import torch
 from helpers import ROOT, avste
 from hypothesis import given
@@ -60,19 +58,6 @@ def test_dialogue_takes_the_authors_clips_from_lrs3_in_any_order():
     assert [clip.id for clip in choose_clips(clips, 125, None)] == ids
     assert [clip.id for clip in choose_clips(clips[:-2], 125, None)] == ids[2:]
     assert {clip.id for clip in choose_clips(clips, 125, "draw")} & {*others}
-
-
-def test_a_study_keeps_its_own_corpus_ids_from_the_other_one(monkeypatch):
-    commands = []
-    monkeypatch.setattr(study, "_avste", lambda *arguments: commands.append(arguments))
-    monkeypatch.setattr(sys, "argv", ["table", "lrs3", "--eval=ids=mine.txt", "--eval=seed=3"])
-
-    def describe(started):
-        for corpus in ("lrs3", "seamless"):
-            started.converse("run", corpus=corpus)
-
-    study.main(describe)
-    assert [("ids=mine.txt" in c, "seed=3" in c) for c in commands] == [(True, True), (False, True)]
 
 
 def test_plain_mimi_among_lrs3_talkers_gives_table_1s_row(shared, mimi):

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, NoReturn
@@ -18,6 +19,14 @@ OVERRIDES = (
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         self.exit(2, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+    def parse_known_args(self, args: Iterable[str] | None = None, namespace: Any = None) -> Any:
+        """A study's overrides may follow its flags, which argparse allows only without commands."""
+        found, rest = super().parse_known_args(args, namespace)
+        if self.get_default("module") == "study":
+            found.settings = [*found.settings, *(x for x in rest if not x.startswith("-"))]
+            rest = [x for x in rest if x.startswith("-")]
+        return found, rest
 
 
 def build_parser() -> Parser:
@@ -70,6 +79,27 @@ def build_parser() -> Parser:
     )
     report.add_argument("--output", type=Path, required=True, metavar="DIR")
     report.add_argument("--title", default="AV-STE results")
+    report.add_argument(
+        "--reference", metavar="NAME", help="compare the others with this row; default: the first"
+    )
+    report.add_argument(
+        "--by",
+        action="append",
+        default=[],
+        metavar="FIELD",
+        help="of the manifest, such as speaker",
+    )
+    report.add_argument(
+        "--seeds", action="store_true", help="one row for names that differ only in `seed N`"
+    )
+    report.add_argument(
+        "--seed-pattern", metavar="REGEX", help=r"the same for other names, such as '_s(\d+)'"
+    )
+
+    study = _command(commands, "study", "train, evaluate and report variants over seeds")
+    study.add_argument("study", metavar="FILE", help="YAML, or a shipped study such as ablation")
+    study.add_argument("--corpus", metavar="NAME", help="one of the file's `corpora`")
+    study_options(study)
 
     enhance = _command(commands, "enhance", "enhance one recording")
     enhance.add_argument(
@@ -117,6 +147,29 @@ def build_parser() -> Parser:
     answer.add_argument("--overwrite", action="store_true", help="replace an existing output")
     answer.add_argument("--device", default="auto")
     return parser
+
+
+def study_options(study: Parser) -> None:
+    """Those that the scripts for the paper's tables take too."""
+    study.set_defaults(module="study")
+    study.add_argument(
+        "settings",
+        nargs="*",
+        default=[],
+        metavar="KEY=VALUE",
+        help="overrides for training, and the seeds as seed=1,2,3",
+    )
+    for flag, metavar, summary in (
+        ("--eval", "KEY=VALUE", "an override for evaluation"),
+        ("--beside", "CHECKPOINT", "another model for every table"),
+        ("--launcher", "KEY=VALUE", "an option of Hydra's Slurm launcher"),
+    ):
+        study.add_argument(flag, action="append", default=[], metavar=metavar, help=summary)
+    study.add_argument("--data", metavar="DIR", help="holds the manifests; default: data")
+    study.add_argument("--output", metavar="DIR", help="for runs, results and reports")
+    study.add_argument("--config-dir", type=Path, metavar="DIR", help="holds configs of your own")
+    study.add_argument("--dry-run", action="store_true", help="check the inputs and list the jobs")
+    study.add_argument("--slurm", action="store_true", help="submit the jobs as arrays, and wait")
 
 
 def _live(commands: Any) -> None:

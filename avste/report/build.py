@@ -1,202 +1,121 @@
 """`avste report`: Markdown, CSV, LaTeX, figures and one self-contained page."""
 
-import base64
-import io
-import json
 import re
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Collection, Sequence
 from pathlib import Path
-from typing import Any
 
 import jinja2
-import matplotlib
-from matplotlib.figure import Figure
 
-from avste.data.config import CLEAN
-from avste.data.mixing import Condition
 from avste.errors import InputError
 from avste.evaluation.intervals import Estimate
-from avste.evaluation.results import SUMMARY_FILE, Results
 from avste.io.atomic import replacing, write_text
 from avste.io.jobs import claim_folder
-from avste.report import dialogue, duplex, figures, tables
-from avste.report.formats import Difference, Table, escape_markdown
+from avste.io.text import read_text
+from avste.report import loose
+from avste.report.breakdowns import check_fields
+from avste.report.comparison import Comparison
+from avste.report.formats import Difference, escape_markdown
+from avste.report.latex import latex
+from avste.report.media import embed
+from avste.report.sections import Section, compared_section, duplex_section
 
-MEDIA_TYPES = {".wav": "audio/wav", ".mp4": "video/mp4"}
-SAME_MIXTURES = {"scenes": None, "audio": "intact", "draws": 1}  # options, with their defaults
-HEADINGS = {
-    "tokens": "Token accuracy",
-    "wer": "Word error rate",
-    "dialogue": "Dialogue",
-    "duplex": "Turn-taking",
-    "voice": "The agent's voice",
-}
-
-
-@dataclass
-class Section:
-    """Evaluations of the same mixtures, which can be compared clip by clip."""
-
-    heading: str
-    method: str
-    tables: dict[str, Table] = field(default_factory=dict)  # by file name
-    figures: dict[str, bytes] = field(default_factory=dict)  # PNG, by file name
-    examples: list[dict[str, Any]] = field(default_factory=list)
-    exchanges: list[dict[str, Any]] = field(default_factory=list)
+MARKER = ".avste-report"  # lists the files that the last report wrote
+PAGE = "index.html"
 
 
-def write_report(runs: Sequence[Path], output: Path, title: str) -> Path:
-    """Report on all results in or below `runs`. Differences are from the first of each section."""
-    groups = defaultdict(list)
-    for results in _find(runs):
-        groups[_mixtures(results)].append(results)
-    claim_folder(output, ".avste-report")
-    with matplotlib.rc_context(figures.STYLE):
-        sections = [_section(group, str(n)) for n, group in enumerate(groups.values(), start=1)]
+def write_report(
+    runs: Sequence[Path],
+    output: Path,
+    title: str,
+    reference: str | None = None,
+    by: Sequence[str] = (),
+    seed_pattern: str | None = None,
+) -> Path:
+    """Report on all results in or below `runs`, and return the page.
 
-    markdown = [f"# {escape_markdown(title)}\n"]
-    for section in sections:
+    Differences are from the system `reference`, or else from the first of each section. `by` names
+    fields of the manifest. With a `seed_pattern`, results that differ in it alone share a row.
+    """
+    groups = loose.find_groups(runs)
+    compared = {
+        place: Comparison(loose.as_entries(group, seed_pattern), reference)
+        for place, group in enumerate(groups)
+        if group[0].about["kind"] not in loose.UNPAIRED_KINDS
+    }
+    if reference and not any(comparison.reference for comparison in compared.values()):
+        names = dict.fromkeys(repr(s.name) for c in compared.values() for s in c.systems)
+        raise InputError(f"no system is called {reference!r}; choose from {', '.join(names)}")
+    check_fields(by, (comparison.fields for comparison in compared.values()))
+    claim_folder(output, MARKER)
+    sections = []
+    for place, group in enumerate(groups):
+        if place in compared:
+            sections.append(compared_section(compared[place], by))
+        else:
+            for results, name in zip(group, loose.distinct_names(group), strict=True):
+                results.about["name"] = name
+            sections.append(duplex_section(group))
+    return write_sections(sections, output, title)
+
+
+def write_sections(sections: Sequence[Section], output: Path, title: str, note: str = "") -> Path:
+    """`note` stands below the title."""
+    claim_folder(output, MARKER)
+    files: dict[str, str | bytes] = {}
+    markdown = [f"# {escape_markdown(title)}\n", *([f"{escape_markdown(note)}\n"] if note else [])]
+    for number, section in enumerate(sections, start=1):
         markdown += [
             f"## {escape_markdown(section.heading)}\n",
             f"{escape_markdown(section.method)}\n",
         ]
-        for name, table in section.tables.items():
-            markdown.append(table.markdown())
-            write_text(output / f"{name}.csv", table.csv())
-            write_text(output / f"{name}.tex", table.latex())
-        for name, png in section.figures.items():
-            markdown.append(f"![{name}]({name}.png)\n")
-            with replacing(output / f"{name}.png") as partial:
-                partial.write_bytes(png)
-    write_text(output / "report.md", "\n".join(markdown))
+        for part in section.parts:
+            prefix = f"{_plain(section.name or '') or number} {part.name}"
+            for name, table in part.tables.items():
+                stem = _free_stem(f"{prefix} {name}", ".csv", files)
+                files[f"{stem}.csv"] = table.csv()
+                files[f"{stem}.tex"] = latex(
+                    table, f"tab:{_plain(f'{output.resolve().name} {stem}')}"
+                )
+                markdown.append(table.markdown())
+            for name, png in part.figures.items():
+                stem = _free_stem(f"{prefix} {name}", ".png", files)
+                files[f"{stem}.png"] = png
+                markdown.append(f"![{stem}]({stem}.png)\n")
+    files["report.md"] = "\n".join(markdown)
+    files[PAGE] = _page(title=title, note=note, sections=sections)
+    _replace_report(output, files)
+    return output / PAGE
 
+
+def _page(**content: object) -> str:
     templates = jinja2.Environment(
-        loader=jinja2.PackageLoader("avste.report", "."), autoescape=True
+        loader=jinja2.PackageLoader("avste.report", "."),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
     )
-    templates.filters["embed"] = _embed
+    templates.filters["embed"] = embed
     templates.tests["estimate"] = lambda cell: isinstance(cell, Estimate)
     templates.tests["difference"] = lambda cell: isinstance(cell, Difference)
-    page = templates.get_template("page.html").render(title=title, sections=sections)
-    write_text(output / "index.html", page)
-    return output / "index.html"
+    return templates.get_template("page.html").render(content)
 
 
-def _find(runs: Sequence[Path]) -> list[Results]:
-    folders: dict[Path, None] = {}
-    for run in runs:
-        found = [run] if run.name == SUMMARY_FILE else sorted(run.rglob(SUMMARY_FILE))
-        if not found:
-            raise InputError(f"{run} holds no results; `avste eval` writes them")
-        folders |= dict.fromkeys(path.resolve().parent for path in found)
-    return [Results.read(folder) for folder in folders]
+def _replace_report(output: Path, files: dict[str, str | bytes]) -> None:
+    """A table that only an earlier report had is removed, or it could pass for a current one."""
+    earlier = set(read_text(output / MARKER).split()) - files.keys()
+    for path in [path for path in output.iterdir() if path.name in earlier]:
+        path.unlink()
+    write_text(output / MARKER, "\n".join(files))
+    for name, content in files.items():
+        with replacing(output / name) as partial:
+            partial.write_bytes(content if isinstance(content, bytes) else content.encode())
 
 
-def _mixtures(results: Results) -> str:
-    about, config = results.about, results.about["config"]
-    if about["kind"] == "dialogue":  # it holds all of its systems itself
-        return str(results.folder)
-    if about["kind"] in ("duplex", "voice"):
-        return str(about["kind"])
-    counts = {
-        name: (s["min_clips"], s["max_clips"]) for name, s in config["noise"]["sources"].items()
-    }
-    used = [
-        (source, counts.get(source), about["digests"].get(f"noise/{source}"))
-        for source in tables.by_source(results)
-    ]
-    settings = [about["kind"], config["noise"]["seed"], config["protocol"]]
-    settings += [about.get("whisper"), about.get("normaliser")]
-    settings += [config.get(key, unset) for key, unset in SAME_MIXTURES.items()]
-    return json.dumps([settings, about["digests"]["clips"], used, results.conditions, results.ids])
+def _plain(text: str) -> str:
+    """Fit for the name of a file, and for a label in LaTeX."""
+    return re.sub(r"[^a-z0-9_]+", "-", text.lower()).strip("-")[:160]
 
 
-def _section(group: list[Results], number: str) -> Section:
-    names = Counter(results.name for results in group)
-    for results in (results for results in group if names[results.name] > 1):
-        results.about["name"] += f" ({results.folder.name})"
-    first = group[0]
-    kind = first.about["kind"]
-    if kind in ("duplex", "voice"):
-        section = Section(HEADINGS[kind], duplex.method(group))
-        section.tables = {f"{number}-{k}": v for k, v in duplex.duplex_tables(group).items()}
-        section.exchanges = [e for r in group for e in _with_audio(r, duplex.exchanges(r))]
-        return section
-    section = Section(f"{HEADINGS[kind]} on {first.manifest}", _method(first))
-    if kind == "dialogue":
-        section.tables = {f"{number}-{k}": v for k, v in dialogue.dialogue_tables(first).items()}
-        section.exchanges = _with_audio(first, dialogue.exchanges(first))
-        return section
-    metrics = dict.fromkeys(metric for results in group for metric in results.metrics)
-    for place, metric in enumerate(metrics):
-        scored = [results for results in group if metric in results.metrics]
-        stem = f"{number}-{re.sub(r'[^A-Za-z0-9_-]', '_', metric)}"  # it names files
-        section.tables[f"{stem}-summary"] = tables.summary_table(scored, metric)
-        section.tables[f"{stem}-differences"] = tables.difference_table(scored, metric)
-        section.tables[f"{stem}-by-snr"] = tables.grid_table(scored, metric, with_paper=True)
-        for name, draw in (("snr", figures.by_snr), ("lookahead", figures.by_lookahead)):
-            if place == 0 and (figure := draw(scored, metric)):
-                section.figures[f"{stem}-by-{name}"] = _png(figure)
-    section.examples = [_example(first, example) for example in first.about["examples"]]
-    return section
-
-
-def _method(results: Results) -> str:
-    about, config = results.about, results.about["config"]
-    clips, skipped = len(results.ids), len(about["skipped"])
-    notes = [f"{clips} clips, {skipped} skipped; seed {config['noise']['seed']}."]
-    for source in tables.by_source(results).keys() - {CLEAN}:
-        if f"noise/{source}" in about["digests"]:
-            manifests = config["noise"]["sources"][source]
-            notes.append(f"{source}: {manifests[config['split']] or manifests['train']}.")
-    notes[1:] = sorted(notes[1:])
-    changed = {k: config[k] for k, unset in SAME_MIXTURES.items() if config.get(k, unset) != unset}
-    if scenes := changed.pop("scenes", None):
-        notes.append(f"Each clip is a scene, with pauses of up to {scenes['max_pause_s']:g} s.")
-    notes += [f"{key}: {json.dumps(value)}." for key, value in changed.items()]
-    authors = config["protocol"] == "authors"
-    if about["kind"] == "dialogue":
-        notes.append(dialogue.method(results))
-    else:
-        notes.append("The authors' protocol: mean over clips." if authors else "Pooled over clips.")
-    if "whisper" in about:
-        reference = "its own transcript of the clean audio" if authors else "the true text"
-        notes.append(f"{about['whisper']} against {reference}; normaliser: {about['normaliser']}.")
-    return " ".join([*notes, "Brackets are 95% bootstrap intervals over clips."])
-
-
-def _media(results: Results, name: str) -> str:
-    """A file for the page to carry, if it is media that lies within the results."""
-    path = (results.folder / name).resolve()
-    if path.is_relative_to(results.folder) and path.suffix in MEDIA_TYPES and path.is_file():
-        return _embed(path.read_bytes(), MEDIA_TYPES[path.suffix])
-    return ""
-
-
-def _with_audio(results: Results, exchanges: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    for part in (part for exchange in exchanges for part in (exchange, *exchange["replies"])):
-        part["audio"] = _media(results, part["file"])
-    return exchanges
-
-
-def _example(results: Results, example: dict[str, Any]) -> dict[str, Any]:
-    media = {role: _media(results, name) for role, name in example["files"].items()}
-    condition = str(Condition(example["source"], example["snr_db"]))
-    trace = _png(figures.over_time(example))
-    return example | {
-        "system": results.name,
-        "condition": condition,
-        "media": media,
-        "trace": trace,
-    }
-
-
-def _png(figure: Figure) -> bytes:
-    data = io.BytesIO()
-    figure.savefig(data, format="png", dpi=140)
-    return data.getvalue()
-
-
-def _embed(data: bytes, media_type: str = "image/png") -> str:
-    return f"data:{media_type};base64,{base64.b64encode(data).decode()}"
+def _free_stem(text: str, suffix: str, taken: Collection[str]) -> str:
+    stems = (_plain(text) + (f"-{n}" if n > 1 else "") for n in range(1, len(taken) + 2))
+    return next(stem for stem in stems if stem + suffix not in taken)

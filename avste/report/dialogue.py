@@ -1,112 +1,87 @@
-"""The paper's Tables 3 and 5 for a dialogue evaluation, and its examples side by side."""
+"""The paper's Tables 3 and 5 for dialogue evaluations, and their examples side by side."""
 
 from typing import Any
 
-from avste.data.config import CLEAN
-from avste.data.mixing import Condition
-from avste.evaluation.intervals import estimate
+import numpy as np
+
 from avste.evaluation.results import Results
-from avste.report.formats import Cell, Difference, Table
-from avste.report.tables import by_source, summary_columns
-
-NAMES = {
-    "moshi": "Moshi",
-    "avste": "AV-STE + Moshi",
-    "enhanced": "Waveform enhancer + Moshi",
-    "personaplex": "PersonaPlex",
-}
-METRICS = {"tor": "Take-over rate", "latency": "Latency (s)", "judge": "Relevance (1-5)"}
-
-
-def dialogue_tables(results: Results) -> dict[str, Table]:
-    tables = {"turns": turn_table(results)}
-    if results.about["config"]["judge"]["enabled"]:
-        tables["relevance"] = relevance_table(results)
-    if len(results.about["systems"]) > 1:
-        tables["differences"] = difference_table(results)
-    return tables
+from avste.report import methods, tables
+from avste.report.comparison import Comparison, Entry
+from avste.report.formats import Difference, Table
+from avste.report.media import embed_file
 
 
 def turn_table(results: Results) -> Table:
-    """Table 3: each condition and system, with the number of replies behind each mean."""
-    metrics, counted = _metrics(results), {"tor": "Take-overs"}
-    counted |= {"judge": "Scored", "unjudged": "Refused or malformed"} if "judge" in metrics else {}
-    header = ["Condition", "System", *metrics.values(), "Clips", *counted.values()]
-    table = Table("Turn-taking and relevance, with 95% intervals", header, labels=2)
-    for condition in results.conditions:
-        for system in results.about["systems"]:
-            counts = {m: results.counts(system, m, [condition]) for m in (*metrics, *counted)}
-            means = [estimate(counts[metric], percent=False) for metric in metrics]
-            clips, taken = counts["tor"].sum((0, 1))[::-1]
-            numbers = [clips, taken, *(counts[name][..., 1].sum() for name in list(counted)[1:])]
-            table.rows.append(
-                [str(condition), NAMES[system], *means, *(f"{n:.0f}" for n in numbers)]
-            )
-    return table
+    """What the command prints of its own results."""
+    return _turns(Comparison([Entry(results)]))
 
 
-def relevance_table(results: Results) -> Table:
-    """Table 5: the judge's score by SNR."""
-    sources = by_source(results)
-    clean = sources.pop(CLEAN, [])
-    snrs = [condition.snr_db for condition in next(iter(sources.values()), [])]
-    header = (
-        ["Clean"] * len(clean) + [f"{snr:g} dB" for snr in snrs] + ["Mean in noise"] * bool(snrs)
-    )
-    table = Table(f"{METRICS['judge']} of take-overs", ["Source", "System", *header], labels=2)
-    for source, noisy in (sources or {CLEAN: []}).items():
-        columns = [*([condition] for condition in (*clean, *noisy)), *filter(None, [noisy])]
-        for system in results.about["systems"]:
-            cells = [estimate(results.counts(system, "judge", c), percent=False) for c in columns]
-            table.rows.append([source, NAMES[system], *cells])
-    return table
+def dialogue_tables(comparison: Comparison) -> dict[str, Table]:
+    found = {"turns": _turns(comparison)}
+    if "judge" in comparison.metrics:
+        found["relevance"] = tables.snr_table(comparison, "judge")
+    return found | {"differences": _differences(comparison)}
 
 
-def difference_table(results: Results) -> Table:
-    columns = summary_columns(results)
-    title = "Minus plain Moshi, resampling the same clips; n.s. where the interval includes zero"
-    table = Table(title, ["System", "Metric", *columns], labels=2)
-    for system in results.about["systems"][1:]:
-        for metric, name in _metrics(results).items():
-            cells: list[Cell] = []
-            for conditions in columns.values():
-                ours, plain = (results.counts(s, metric, conditions) for s in (system, "moshi"))
-                cells.append(Difference(estimate(ours, plain, percent=False)))
-            table.rows.append([NAMES[system], name, *cells])
-    return table
-
-
-def method(results: Results) -> str:
-    config = results.about["config"]
-    delay = "spliced in without delay, as the authors do"
-    if config["protocol"] == "ours":
-        delay = "delayed by its look-ahead, which latency includes"
-    judge = f" Judge: {config['judge']['model']}." if config["judge"]["enabled"] else ""
-    return (
-        f"Dialogue model: {config['moshi']}. AV-STE's tokens are {delay}. Lead-in "
-        f"{config['lead_in_tokens']} and tail {config['tail_tokens']} tokens of 80 ms. Word times: "
-        f"{config['recogniser']}; rules: {config['rules']}.{judge}"
-    )
-
-
-def exchanges(results: Results) -> list[dict[str, Any]]:
+def exchanges(comparison: Comparison) -> list[dict[str, Any]]:
     """The first clips in each source's hardest condition: by position, not chosen for contrast."""
-    hardest = {
-        min(conditions, key=lambda c: c.snr_db or 0) for conditions in by_source(results).values()
-    }
-    ids, shown = results.ids[: results.about["config"]["examples"]], []
-    for row in results.rows:
-        condition = Condition(row["source"], row["snr_db"])
-        if row["id"] in ids and condition in hardest:
+    first, shown = comparison.first, []
+    hardest = [min(group, key=lambda c: c.snr_db or 0) for group in comparison.sources.values()]
+    ids = first.ids[: first.about["config"]["examples"]]
+    for condition in hardest:
+        for row in (row for row in first.rows_of(condition) if row["id"] in ids):
             replies = [
-                row[system] | {"name": NAMES[system], "file": f"{system}/{row['place']}/output.wav"}
-                for system in results.about["systems"]
+                system.results.row(row["id"], condition)[system.key]
+                | {"name": system.name, "audio": _sound(system.results, system.key, row, "output")}
+                for system in comparison.systems
             ]
-            prompt = f"moshi/{row['place']}/input.wav"
-            shown.append(row | {"condition": str(condition), "file": prompt, "replies": replies})
+            heard = {"audio": _sound(first, "moshi", row, "input"), "replies": replies}
+            shown.append(row | heard | {"condition": methods.describe_condition(condition)})
     return shown
 
 
-def _metrics(results: Results) -> dict[str, str]:
-    judged = results.about["config"]["judge"]["enabled"]
-    return {metric: name for metric, name in METRICS.items() if judged or metric != "judge"}
+def _turns(comparison: Comparison) -> Table:
+    """Table 3: each condition and system, with the number of replies behind each mean."""
+    metrics, systems = comparison.metrics, comparison.systems
+    # The place of each number in a metric's `[sum, count]`.
+    counted = {"Clips": ("tor", 1), "Take-overs": ("tor", 0)}
+    if "judge" in metrics:
+        counted |= {"Scored": ("judge", 1), "Refused or malformed": ("unjudged", 1)}
+    note = methods.value_note(comparison, systems)
+    table = Table(
+        "Turn-taking and relevance",
+        ["Condition", "System", *(about["title"] for about in metrics.values()), *counted],
+        labels=2,
+        note=note + " Counts are over all seeds." * any(len(s.entries) > 1 for s in systems),
+        blocks=1,
+        lower_is_better={n: m["lower_is_better"] for n, m in enumerate(metrics.values(), start=2)},
+    )
+    for condition in comparison.first.conditions:
+        for system in systems:
+            means = [comparison.estimate(system, metric, [condition]) for metric in metrics]
+            totals = [
+                f"{np.stack(system.counts(metric, [condition]))[..., place].sum():.0f}"
+                for metric, place in counted.values()
+            ]
+            table.rows.append([methods.describe_condition(condition), system.name, *means, *totals])
+    return table
+
+
+def _differences(comparison: Comparison) -> Table:
+    pairs, columns = comparison.pairs("tor"), comparison.columns
+    table = Table(
+        f"Turn-taking and relevance{tables.over_snrs(comparison)}: paired differences",
+        ["Metric", "System", "Minus", *columns],
+        labels=3,
+        note=methods.difference_note(comparison, pairs),
+        blocks=1,
+    )
+    for metric, about in comparison.metrics.items():
+        for system, base in pairs:
+            cells = [comparison.estimate(system, metric, c, base) for c in columns.values()]
+            table.rows.append([about["title"], system.name, base.name, *map(Difference, cells)])
+    return table
+
+
+def _sound(results: Results, system: str, row: dict[str, Any], side: str) -> str:
+    return embed_file(results, f"{system}/{row['place']}/{side}.wav")

@@ -1,17 +1,18 @@
 """The report's figures."""
 
+import io
 import json
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
+import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from avste.evaluation.intervals import Estimate
-from avste.evaluation.results import MIMI, MODEL, Results
-from avste.rates import TOKEN_MS
-from avste.report.tables import System, systems, title
+from avste.evaluation.results import MIMI
+from avste.report.comparison import Comparison, System
 
 STYLE: Any = {
     "text.parse_math": False,  # a `$` in a name is a dollar sign
@@ -20,61 +21,68 @@ STYLE: Any = {
     "legend.frameon": False,
     "figure.constrained_layout.use": True,
 }
-SCOPES = {"layer": "in each layer", "total": "in total"}
+SCOPES = {"layer": "in each layer", "total": "in total", "readout": "after the encoder"}
 
 
-def by_snr(group: Sequence[Results], metric: str) -> Figure | None:
+def draw(comparison: Comparison, metric: str) -> dict[str, bytes]:
+    """Those that the comparison has the points for, as PNG."""
+    drawn = {}
+    with matplotlib.rc_context(STYLE):
+        for name, make in (("by-snr", by_snr), ("by-lookahead", by_lookahead)):
+            if figure := make(comparison, metric):
+                figure.savefig(data := io.BytesIO(), format="png", dpi=140)
+                drawn[name] = data.getvalue()
+    return drawn
+
+
+def by_snr(comparison: Comparison, metric: str) -> Figure | None:
     """The paper's Figure 3: the mean over sources at each SNR."""
-    conditions = group[0].conditions
+    conditions = comparison.first.conditions
     snrs = sorted({c.snr_db for c in conditions if c.snr_db is not None})
     if len(snrs) < 2:
         return None
     figure = Figure((7.5, 3.8))
     axes = figure.subplots()
-    for system in systems(group):
+    for system in comparison.scored_with(metric):
         columns = ([c for c in conditions if c.snr_db == snr] for snr in snrs)
-        points = [system.estimate(metric, column) for column in columns]
+        points = [comparison.estimate(system, metric, column) for column in columns]
         _band(axes, snrs, points, system.name, "0.4" if system.key == MIMI else None)
-    axes.set(xlabel="SNR (dB)", ylabel=title(group, metric), xticks=snrs)
+    axes.set(xlabel="SNR (dB)", ylabel=comparison.metrics[metric]["title"], xticks=snrs)
     figure.legend(loc="outside right upper")
     return figure
 
 
-def by_lookahead(group: Sequence[Results], metric: str) -> Figure | None:
+def by_lookahead(comparison: Comparison, metric: str) -> Figure | None:
     """The paper's Figure 4: at 0 dB, over models that differ in look-ahead alone."""
     families = defaultdict(list)
-    for results in group:
-        if results.about["lookahead_ms"] is not None:
-            model = results.about["model"] | {"lookahead_frames": None, "lookahead_scope": None}
-            families[json.dumps(model, sort_keys=True)].append(results)
+    for system in comparison.scored_with(metric)[1:]:
+        about = system.results.about
+        if about["lookahead_ms"] is not None:
+            model = about["model"] | {"lookahead_frames": None, "lookahead_scope": None}
+            families[json.dumps([model, about["config"]["video"]], sort_keys=True)].append(system)
     family = max(families.values(), key=len, default=[])
-    conditions = [c for c in group[0].conditions if c.snr_db == 0]
-    if len({results.about["lookahead_ms"] for results in family}) < 3 or not conditions:
+    conditions = [c for c in comparison.first.conditions if c.snr_db == 0]
+    if len({*map(_true_ms, family)}) < 3 or not conditions:
         return None
 
-    figure = Figure((7.5, 3.5))
-    by_setting, by_time = figure.subplots(1, 2, sharey=True)
+    figure, title = Figure((7.5, 3.5)), comparison.metrics[metric]["title"]
+    # One checkpoint under several `lookahead_ms` has only one setting.
+    panels = [(_frames, "Look-ahead setting (frames)")] * (len({*map(_frames, family)}) > 1)
+    panels.append((_true_ms, "True look-ahead (ms)"))
+    (row,) = figure.subplots(1, len(panels), sharey=True, squeeze=False)
     for scope, label in SCOPES.items():
-        members = sorted((r for r in family if _in_scope(r, scope)), key=_frames)
-        points = [System(r.name, r, MODEL).estimate(metric, conditions) for r in members]
-        _band(by_setting, [*map(_frames, members)], points, label)
-        _band(by_time, [r.about["lookahead_ms"] for r in members], points, label)
-    by_setting.set(xlabel="Look-ahead setting (frames)", ylabel=f"{title(group, metric)}, 0 dB")
-    by_time.set(xlabel="True look-ahead (ms)")
-    by_setting.legend(loc="lower right")
-    return figure
-
-
-def over_time(example: dict[str, Any]) -> Figure:
-    """The gate and the confidence along one clip."""
-    figure = Figure((4.2, 1.6))
-    axes = figure.subplots()
-    for name in ("confidence", "gate"):
-        if values := example[name]:
-            seconds = [index * TOKEN_MS / 1000 for index in range(len(values) + 1)]
-            axes.stairs(values, seconds, baseline=None, label=name, linewidth=1.5)
-    axes.set(ylim=(-0.05, 1.05), xlabel="Seconds")
-    figure.legend(loc="outside upper center", ncols=2)
+        if any(_scope(system) == scope for system in family):
+            # Without look-ahead all scopes are one model.
+            members = sorted(
+                (s for s in family if _scope(s) == scope or not _frames(s)), key=_true_ms
+            )
+            points = [comparison.estimate(system, metric, conditions) for system in members]
+            for axes, (position, _) in zip(row, panels, strict=True):
+                _band(axes, [*map(position, members)], points, label)
+    for axes, (_, name) in zip(row, panels, strict=True):
+        axes.set(xlabel=name)
+    row[0].set(ylabel=f"{title}, 0 dB")
+    row[0].legend(loc="best")
     return figure
 
 
@@ -90,10 +98,13 @@ def _band(
     axes.fill_between(x, lows, highs, color=line.get_color(), alpha=0.15, linewidth=0)
 
 
-def _frames(results: Results) -> int:
-    return int(results.about["model"]["lookahead_frames"])
+def _frames(system: System) -> float:
+    return float(system.results.about["model"]["lookahead_frames"])
 
 
-def _in_scope(results: Results, scope: str) -> bool:
-    """Without look-ahead the two scopes are one model."""
-    return results.about["model"]["lookahead_scope"] == scope or not _frames(results)
+def _true_ms(system: System) -> float:
+    return float(system.results.about["lookahead_ms"])
+
+
+def _scope(system: System) -> str:
+    return str(system.results.about["model"]["lookahead_scope"])

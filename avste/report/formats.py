@@ -1,9 +1,10 @@
-"""A table as Markdown, CSV and LaTeX. Whatever its cells hold stays text."""
+"""A table, and its Markdown and CSV. Whatever its cells hold stays text."""
 
 import csv
 import io
 import math
 import re
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -27,17 +28,6 @@ class Difference(NamedTuple):
 
 Cell = str | Estimate | Difference
 
-LATEX_ESCAPES = {character: f"\\{character}" for character in "&%$#_{}"} | {
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
-    "[": "{[}",  # after a line's end, a bracket would be read as a length
-    "\n": " ",
-}
-
 
 @dataclass
 class Table:
@@ -46,45 +36,57 @@ class Table:
     labels: int = 1  # how many columns name the row; numbers follow
     rows: list[list[Cell]] = field(default_factory=list)
     quoted: set[int] = field(default_factory=set)  # rows whose figures are the paper's
+    note: str = ""  # the method, which follows the title in a caption
+    blocks: int = 0  # how many of those name a block of rows, and are printed once for it
+    folded: bool = False  # on the page, since it adds little to the tables before it
+    # By column. The best is marked in those that have True or False.
+    lower_is_better: dict[int, bool | None] = field(default_factory=dict)
 
-    def _lines(self) -> list[Sequence[Cell]]:
-        return [self.header, *self.rows]
+    def best(self) -> set[tuple[int, int]]:
+        """The row and column of the best of each column of a block, as far as it is printed."""
+        rivals: dict[tuple[tuple[Cell, ...], int], dict[int, float]] = defaultdict(dict)
+        for place, row in enumerate(self.rows):
+            for column, lower in self.lower_is_better.items():
+                cell = row[column]
+                if lower is not None and isinstance(cell, Estimate) and not math.isnan(cell.value):
+                    score = round(-cell.value if lower else cell.value, cell.decimals)
+                    rivals[tuple(row[: self.blocks]), column][place] = score
+        return {
+            (place, column)
+            for (_, column), scores in rivals.items()
+            for place, score in scores.items()
+            if score == max(scores.values()) > min(scores.values())
+        }
+
+    def starts_block(self, place: int) -> bool:
+        names = self.rows[place][: self.blocks]
+        return bool(names) and (place == 0 or names != self.rows[place - 1][: self.blocks])
 
     def markdown(self) -> str:
-        lines = [[escape_markdown(str(cell)) for cell in row] for row in self._lines()]
+        rows: list[Sequence[Cell]] = [self.header, *self.rows]
+        lines = [[escape_markdown(str(cell)) for cell in row] for row in rows]
         widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
         lines.insert(1, ["-" * width for width in widths])
         padded = (" | ".join(map(str.ljust, line, widths)) for line in lines)
-        return f"{escape_markdown(self.title)}\n\n" + "".join(f"| {line} |\n" for line in padded)
+        text = f"{escape_markdown(self.title)}\n\n" + "".join(f"| {line} |\n" for line in padded)
+        return f"{text}\n{escape_markdown(self.note)}\n" if self.note else text
 
     def csv(self) -> str:
-        """A line for each number, with the ends of its interval."""
+        """A line for each number, with the ends of its interval and its spread over seeds."""
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
-        writer.writerow([*self.header[: self.labels], "Column", "Value", "Low", "High"])
+        names = [_escape_formula(name) for name in self.header[: self.labels]]
+        writer.writerow([*names, "Column", "Value", "Low", "High", "SD"])
         for row in self.rows:
             for column, cell in list(zip(self.header, row, strict=True))[self.labels :]:
                 names = [_escape_formula(str(name)) for name in (*row[: self.labels], column)]
                 value = cell.estimate if isinstance(cell, Difference) else cell
                 if isinstance(value, Estimate):
-                    writer.writerow([*names, *("" if math.isnan(n) else f"{n:.3f}" for n in value)])
+                    numbers = ("" if math.isnan(n) else f"{n:.3f}" for n in (*value, value.spread))
+                    writer.writerow([*names, *numbers])
                 elif value:
-                    writer.writerow([*names, _escape_formula(value), "", ""])
+                    writer.writerow([*names, _escape_formula(value), "", "", ""])
         return text.getvalue()
-
-    def latex(self) -> str:
-        """Needs the booktabs package."""
-        table = str.maketrans(LATEX_ESCAPES)
-        header, *rows = (
-            " & ".join(str(cell).translate(table) for cell in row) + r" \\" for row in self._lines()
-        )
-        columns = "l" * self.labels + "r" * (len(self.header) - self.labels)
-        lines = [
-            r"\begin{table*}\centering\scriptsize",
-            rf"\caption{{{self.title.translate(table)}}}",
-        ]
-        lines += [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", header, r"\midrule", *rows]
-        return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", r"\end{table*}", ""])
 
 
 def escape_markdown(text: str) -> str:

@@ -2,26 +2,48 @@
 
 import csv
 import functools
+import re
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from avste.evaluation.results import MIMI, Results
+from avste.report.comparison import SAME_MIXTURES
+
+CORPORA = {"lrs3": "LRS3", "seamless": "Seamless"}
 
 
 def published(results: Results, system: str, metric: str, source: str) -> dict[str, str] | None:
-    """The paper's row for the same variant, if it has one, by `clean`, SNR and `mean`."""
-    model = results.about["model"]
-    if system != MIMI and not _as_in_paper(model):
+    """The paper's row for the same corpus and variant, if any, by `clean`, SNR and `mean`."""
+    config, model = results.about["config"], results.about.get("model")
+    # The paper's WER is against Whisper's own transcript, which is another quantity than ours.
+    if not (corpus := _corpus(results)) or (metric == "wer" and config["protocol"] != "authors"):
         return None
-    variant = (MIMI, "") if system == MIMI else (model["fusion"]["name"], model["modalities"])
-    corpus = "Seamless" if "seamless" in results.manifest.lower() else "LRS3"
-    return _rows().get((metric, corpus, *variant, source))
+    if system == MIMI:
+        return _rows().get((metric, corpus, MIMI, "", source))
+    if (
+        model
+        and _as_in_paper(model)
+        and (config["video"], config["lookahead_ms"]) == ("intact", None)
+    ):
+        return _rows().get((metric, corpus, model["fusion"]["name"], model["modalities"], source))
+    return None
 
 
-def _as_in_paper(model: dict[str, Any] | None) -> bool:
+def _corpus(results: Results) -> str | None:
+    """The paper's corpus whose test clips these are, as they are, by the name of their folder."""
+    config, manifest = results.about["config"], Path(results.manifest)
+    unchanged = all(
+        config.get(key, SAME_MIXTURES[key]) == SAME_MIXTURES[key] for key in ("scenes", "audio")
+    )
+    if not (unchanged and config["split"] == "test" and manifest.stem.startswith("test")):
+        return None
+    return CORPORA.get(re.split(r"[\W_]", manifest.parent.name.lower())[0])
+
+
+def _as_in_paper(model: dict[str, Any]) -> bool:
     return (
-        model is not None
-        and (model["video"]["name"], model["head"]["name"]) == ("resnet", "token")
+        (model["video"]["name"], model["head"]["name"]) == ("resnet", "token")
         and not (model["mask"] or model["mimi_input"])
         and (model["lookahead_frames"], model["lookahead_scope"]) == (4, "layer")
         and model["logits"] != "distance"

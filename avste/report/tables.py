@@ -1,105 +1,118 @@
-"""Tables over evaluations of the same mixtures."""
+"""The tables of one metric."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 from avste.data.config import CLEAN
-from avste.data.mixing import Condition
-from avste.evaluation.intervals import Estimate, estimate
-from avste.evaluation.results import MIMI, MODEL, Results
+from avste.evaluation.results import MIMI, Results
+from avste.report import methods
+from avste.report.comparison import Comparison, Entry, System
 from avste.report.formats import Cell, Difference, Table
 from avste.report.paper import published
 
 
-class System(NamedTuple):
-    name: str
-    results: Results
-    key: str  # which side of the results: MIMI or MODEL
-
-    def estimate(
-        self, metric: str, conditions: Sequence[Condition], minus: "System | None" = None
-    ) -> Estimate:
-        """The mean over `conditions`, or its paired difference from the system `minus`."""
-        counts = self.results.counts(self.key, metric, conditions)
-        base = None if minus is None else minus.results.counts(minus.key, metric, conditions)
-        return estimate(counts, base, self.results.metrics[metric]["percent"])
+def grid_table(group: Sequence[Results], metric: str) -> Table:
+    """What a command prints of its own results."""
+    return snr_table(Comparison([Entry(results) for results in group]), metric)
 
 
-def title(group: Sequence[Results], metric: str) -> str:
-    return group[0].metrics[metric]["title"]
-
-
-def systems(group: Sequence[Results]) -> list[System]:
-    return [System("Mimi", group[0], MIMI), *(System(r.name, r, MODEL) for r in group)]
-
-
-def by_source(results: Results) -> dict[str, list[Condition]]:
-    grouped: dict[str, list[Condition]] = {}
-    for condition in results.conditions:
-        grouped.setdefault(condition.source, []).append(condition)
-    return grouped
-
-
-def grid_table(group: Sequence[Results], metric: str, with_paper: bool = False) -> Table:
+def snr_table(comparison: Comparison, metric: str) -> Table:
     """The layout of the paper's Table 1: a block for each source, a column for each SNR."""
-    sources = by_source(group[0])
+    sources, systems = dict(comparison.sources), comparison.scored_with(metric)
     clean = sources.pop(CLEAN, [])
     # A condition without an SNR, such as a recording made in a café, has only its mean.
     rated = [c for noisy in sources.values() for c in noisy if c.snr_db is not None]
     snrs = sorted({c.snr_db or 0 for c in rated}, reverse=True)
     keys = [CLEAN] * len(clean) + [f"{snr:g}" for snr in snrs] + ["mean"] * bool(sources)
     header = [{CLEAN: "Clean", "mean": "Mean in noise"}.get(key, f"{key} dB") for key in keys]
-    table = Table(
-        f"{title(group, metric)}, with 95% intervals", ["Source", "System", *header], labels=2
-    )
+    subject = " at each SNR" if snrs else ""
+    table = value_table(comparison, metric, subject, ["Source", "System"], header)
+    table.blocks, table.folded = 1, len(snrs) < 2
     for source, noisy in (sources or {CLEAN: []}).items():
         columns = {CLEAN: clean, "mean": noisy}
         columns |= {f"{c.snr_db:g}": [c] for c in rated if c.source == source}
-        for system in systems(group):
+        for system in systems:
             cells: list[Cell] = [
-                system.estimate(metric, columns[key]) if key in columns else "" for key in keys
+                comparison.estimate(system, metric, columns[key]) if key in columns else ""
+                for key in keys
             ]
             table.rows.append([source, system.name, *cells])
-            if with_paper and (row := published(system.results, system.key, metric, source)):
+            if row := published(system.results, system.key, metric, source):
                 table.quoted.add(len(table.rows))
                 # The paper's mean is over its five SNRs, and compares with no other.
                 shown = row if snrs == [10, 5, 0, -5, -10] else row | {"mean": ""}
                 name = f"{system.name} in the paper ({row['corpus']})"
                 table.rows.append([source, name, *(shown.get(key, "") for key in keys)])
+    if table.quoted:
+        table.note += " Rows “in the paper” quote Godiva, Kim and Ro, and were not measured here."
     return table
 
 
-def summary_table(group: Sequence[Results], metric: str) -> Table:
+def summary_table(comparison: Comparison, metric: str) -> Table:
     """The layout of the paper's Table 2: each source averaged over its SNRs."""
-    columns = summary_columns(group[0])
-    table = Table(
-        f"{title(group, metric)}, mean over SNRs", ["System", "Look-ahead", *columns], labels=2
-    )
-    for system in systems(group):
-        lookahead_ms = 0 if system.key == MIMI else system.results.about["lookahead_ms"]
-        unstated = "unbounded" if system.results.about["model"] else "unknown"
-        lookahead = unstated if lookahead_ms is None else f"{lookahead_ms:g} ms"
-        cells = [system.estimate(metric, conditions) for conditions in columns.values()]
-        table.rows.append([system.name, lookahead, *cells])
+    labels, columns = ["System", "Look-ahead"], comparison.columns
+    table = value_table(comparison, metric, over_snrs(comparison), labels, [*columns])
+    for system in comparison.scored_with(metric):
+        cells = [comparison.estimate(system, metric, conditions) for conditions in columns.values()]
+        table.rows.append([system.name, _lookahead(system), *cells])
     return table
 
 
-def difference_table(group: Sequence[Results], metric: str) -> Table:
-    """The first model against Mimi, and each other against the first, clip by clip."""
-    columns = summary_columns(group[0])
-    caption = f"{title(group, metric)}: paired differences; n.s. where the interval includes zero"
-    table = Table(caption, ["System", "Minus", *columns], labels=2)
-    mimi, first, *others = systems(group)
-    for system, base in [(first, mimi), *((other, first) for other in others)]:
-        cells = [
-            Difference(system.estimate(metric, conditions, base)) for conditions in columns.values()
-        ]
+def difference_table(comparison: Comparison, metric: str) -> Table:
+    pairs, columns = comparison.pairs(metric), comparison.columns
+    title = f"{comparison.metrics[metric]['title']}{over_snrs(comparison)}: paired differences"
+    note = methods.difference_note(comparison, pairs)
+    table = Table(title, ["System", "Minus", *columns], labels=2, note=note)
+    for system, base in pairs:
+        cells = [Difference(comparison.estimate(system, metric, c, base)) for c in columns.values()]
         table.rows.append([system.name, base.name, *cells])
     return table
 
 
-def summary_columns(results: Results) -> dict[str, list[Condition]]:
-    columns = by_source(results)
-    if len(columns.keys() - {CLEAN}) > 1:
-        columns["all in noise"] = [c for c in results.conditions if c.source != CLEAN]
-    return columns
+def seed_table(comparison: Comparison, metric: str) -> Table:
+    """Each seed by itself, so that a run which failed can be seen. Empty without seeds."""
+    title = f"{comparison.metrics[metric]['title']}{over_snrs(comparison)}, for each seed"
+    header, note = ["System", "Seed", *comparison.columns], methods.value_note(comparison, [])
+    table = Table(title, header, labels=2, note=note, blocks=1, folded=True)
+    for system in (s for s in comparison.scored_with(metric) if len(s.entries) > 1):
+        for entry in system.entries:
+            alone = System(system.name, system.key, [entry])
+            cells = [comparison.estimate(alone, metric, c) for c in comparison.columns.values()]
+            seed = entry.results.folder.name if entry.seed is None else str(entry.seed)
+            table.rows.append([system.name, seed, *cells])
+    return table
+
+
+def value_table(
+    comparison: Comparison,
+    metric: str,
+    subject: str,
+    labels: Sequence[str],
+    columns: Sequence[str],
+    in_groups: bool = False,
+) -> Table:
+    """An empty table whose `columns` hold `metric`. `subject` ends its title."""
+    about, header = comparison.metrics[metric], [*labels, *columns]
+    return Table(
+        about["title"] + subject,
+        header,
+        labels=len(labels),
+        note=methods.value_note(comparison, comparison.scored_with(metric), in_groups),
+        lower_is_better=dict.fromkeys(range(len(labels), len(header)), about["lower_is_better"]),
+    )
+
+
+def over_snrs(comparison: Comparison) -> str:
+    """The SNRs behind a source's column, as the end of a title."""
+    snrs = sorted({c.snr_db for c in comparison.first.conditions if c.snr_db is not None})
+    if len(snrs) > 1:
+        return f", mean over {len(snrs)} SNRs from {snrs[0]:g} to {snrs[-1]:g} dB"
+    return f" at an SNR of {snrs[0]:g} dB" if snrs else ""
+
+
+def _lookahead(system: System) -> str:
+    about = system.results.about
+    if system.key == MIMI:
+        return "0 ms"
+    if about["lookahead_ms"] is None:
+        return "unbounded" if about["model"] else "unknown"
+    return f"{about['lookahead_ms']:g} ms"

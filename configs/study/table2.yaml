@@ -1,0 +1,2 @@
+title: "Tables 2 and 7: modalities and fusion variants"
+extends: parts/variants.yaml
