@@ -1,6 +1,7 @@
 """Tables over seeds and speakers, from results that are made up here, so that no model runs."""
 
 import csv
+import itertools
 import json
 import shutil
 import subprocess
@@ -13,9 +14,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import stats
 
+from avste.cli.settings import settings
 from avste.evaluation import intervals
+from avste.evaluation.dialogue.config import DialogueConfig
 from avste.evaluation.intervals import Estimate, estimate_over_seeds
 from avste.evaluation.results import Results
+from avste.options.compare import as_json
+from avste.report import figures
+from avste.report.comparison import Comparison, Entry
 from avste.report.formats import Table
 from avste.report.latex import MAX_ROWS, PREAMBLE, latex
 
@@ -160,7 +166,7 @@ def test_breakdowns_by_a_text_a_number_and_a_field_that_some_clips_lack():
     write("a", [30, 50], [f"s{n}" for n in range(12, 0, -1)])
     report("--by", "speaker", "--by", "seconds", "--by", "room", "--reference", "Mimi")
     assert [*table("accuracy-per-speaker", "Speaker")] == [(f"s{n}",) for n in range(1, 13)]
-    quarters = [(f"{n} to {n + 2}", "3") for n in (1, 4, 7, 10)]
+    quarters = [(f"{n}.0 to {n + 2}.0", "3") for n in (1, 4, 7, 10)]
     assert [*table("accuracy-per-seconds", "Seconds", "Clips")] == quarters
     rooms = table("accuracy-per-room-differences", "Room")
     assert {room: row["Value"] for (room,), row in rooms.items()} == {
@@ -210,6 +216,42 @@ def test_the_best_is_the_lowest_wer_and_ties_are_as_printed():
     rows = [["", Estimate(x, 0, 9), Estimate(1, 0, 9)] for x in (2.04, 1.96, 1.9)]
     tied = Table("", ["", "", ""], rows=rows, lower_is_better={1: False, 2: False})
     assert tied.best() == {(0, 1), (1, 1)}
+
+
+def test_the_figure_of_lookahead_has_each_variants_mean_over_seeds():
+    entries = []
+    for frames, seed in itertools.product((4, 0, 2), (1, 2)):
+        results = write(f"{frames}-{seed}", 30 + frames + seed)
+        results.about["model"]["lookahead_frames"] = frames
+        results.about["lookahead_ms"] = 27 + 160 * frames
+        entries.append(Entry(results, f"{frames} frames", seed))
+    by_setting, by_time = figures.by_lookahead(Comparison(entries), "accuracy").axes
+    np.testing.assert_allclose(by_setting.lines[0].get_xydata(), [[0, 31.5], [2, 33.5], [4, 35.5]])
+    assert list(by_time.lines[0].get_xdata()) == [27, 347, 667]
+
+
+def test_dialogues_of_several_seeds_share_a_row_beside_one_plain_moshi():
+    config = as_json(settings(DialogueConfig, "dialogue", ["output=a", "judge.enabled=true"]))
+    for seed, latency_s in ((1, 0.2), (2, 0.4)):
+        about = {"name": f"ours_seed{seed}", "kind": "dialogue", "config": config, "skipped": {}}
+        about |= {"digests": {"clips": ""}, "systems": ["moshi", "avste"]}
+        replies = {
+            system: {"tor": [1, 1], "latency": [seconds, 1], "judge": [3, 1], "text": "a"}
+            for system, seconds in (("moshi", 0.5), ("avste", latency_s))
+        }
+        clip = {"source": "same_corpus", "snr_db": 0.0, "place": "a"}
+        Results(
+            Path(f"results/{seed}"), about, [clip | replies | {"id": id} for id in "ab"]
+        ).write()
+    report("--seeds")
+    assert (
+        r"ours + Moshi & 1.00 $\pm$ 0.00 & \textbf{0.30 $\pm$ 0.14}"
+        in Path("report/1-turns.tex").read_text()
+    )
+    latency = table("differences", "Metric", "System", "Minus")[
+        "Latency (s)", "ours + Moshi", "Moshi"
+    ]
+    assert latency["Value"] == "-0.200"
 
 
 def test_results_of_version_2_learn_which_way_is_better_and_read_their_manifest():

@@ -77,12 +77,15 @@ def _ranges(numbers: list[float]) -> dict[Any, str]:
     if len(distinct) <= MAX_NUMBERS:
         return {number: str(number) for number in distinct}
     quarters = np.searchsorted(np.quantile(numbers, [0.25, 0.5, 0.75]), distinct)
-    labels: dict[Any, str] = {}
-    for quarter in set(quarters.tolist()):
-        members = [number for number, q in zip(distinct, quarters, strict=True) if q == quarter]
-        ends = dict.fromkeys(f"{number:.7g}" for number in (members[0], members[-1]))
-        labels |= dict.fromkeys(members, " to ".join(ends))
-    return labels
+    members = [[n for n, q in zip(distinct, quarters, strict=True) if q == k] for k in {*quarters}]
+    ends = {number for group in members for number in (group[0], group[-1])}
+    # As few decimals as tell the ends apart.
+    decimals = next((n for n in range(2, 17) if len({round(x, n) for x in ends}) == len(ends)), 400)
+    return {
+        number: " to ".join(str(round(end, decimals)) for end in sorted({group[0], group[-1]}))
+        for group in members
+        for number in group
+    }
 
 
 def _natural(text: str) -> list[tuple[int, str]]:

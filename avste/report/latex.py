@@ -6,7 +6,7 @@ import unicodedata
 from avste.report.formats import Cell, Table
 
 PREAMBLE = r"\usepackage{booktabs,graphicx}"
-MAX_ROWS = 22  # of two lines each. A float cannot go over a page, so a longer table is divided.
+MAX_ROWS = 20  # of two lines each. A float cannot go over a page, so a longer table is divided.
 
 GREEK = "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi o pi rho varsigma"
 GREEK += " sigma tau upsilon phi chi psi omega"
@@ -49,8 +49,8 @@ def latex(table: Table, label: str) -> str:
     for start in range(0, max(1, len(table.rows)), MAX_ROWS):
         lines += [
             r"\begin{table*}[tp]",
-            r"\centering\small",
-            rf"\caption{{{escape(f'{table.title}, continued.' if start else caption)}}}",
+            r"\centering\small\setlength{\belowcaptionskip}{5pt}",
+            rf"\caption{{{_heading(f'{table.title}, continued.' if start else caption)}}}",
             *([] if start else [rf"\label{{{label}}}"]),
             rf"\sbox0{{\begin{{tabular}}{{{columns}}}",
             r"\toprule",
@@ -82,7 +82,11 @@ def _row(table: Table, place: int, opens: bool, best: set[tuple[int, int]]) -> l
             value = rf"\textbf{{{value}}}"
         values.append(rf"\textit{{{value}}}" if value and place in table.quoted else value)
         intervals.append(interval and rf"{{\scriptsize {interval}}}")
-    lines = [_line(values) + "[-2pt]", _line(intervals)] if any(intervals) else [_line(values)]
+    lines = (
+        [_line(values) + "[-2pt]", _line(intervals) + "[1pt]"]
+        if any(intervals)
+        else [_line(values)]
+    )
     return [r"\midrule"] * opens + lines
 
 
@@ -94,7 +98,7 @@ def _texts(cell: Cell) -> tuple[str, str]:
 
 
 def _heading(name: str) -> str:
-    return re.sub(r"^-(?=\d)", "$-$", escape(NAMES.get(name, name)))
+    return re.sub(r"(?<!\S)-(?=\d)", "$-$", escape(NAMES.get(name, name)))
 
 
 def _line(cells: list[str]) -> str:

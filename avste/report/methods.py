@@ -8,6 +8,7 @@ from avste.data.config import CLEAN
 from avste.data.mixing import Condition
 from avste.evaluation.intervals import MIN_SPEAKERS, enough_speakers
 from avste.report.comparison import SAME_MIXTURES, Comparison, System
+from avste.report.paper import CORPORA
 
 
 def section_method(comparison: Comparison) -> str:
@@ -62,26 +63,33 @@ def describe_condition(condition: Condition) -> str:
 
 
 def _test_set(comparison: Comparison) -> str:
-    name = comparison.name or Path(comparison.first.manifest).parent.name
-    return f"Test set: {f'{name}, ' if name else ''}{_clips(comparison)}."
+    folder, name = Path(comparison.first.manifest).parent.name, comparison.name or ""
+    if folder.lower() not in name.lower():
+        name = CORPORA.get(folder, folder) + f" ({name})" * bool(name)
+    averaged = comparison.first.about["config"]["protocol"] == "authors"
+    protocol = ", under the authors' protocol" * (averaged and "protocol" not in name)
+    return f"Test set: {f'{name}, ' if name else ''}{_clips(comparison)}{protocol}."
+
+
+def _unit(comparison: Comparison) -> str:
+    return "scene" if comparison.first.about["config"].get("scenes") else "clip"
 
 
 def _clips(comparison: Comparison) -> str:
-    unit = "scene" if comparison.first.about["config"].get("scenes") else "clip"
     speakers = _speakers(comparison)
     of = f" of {_count(speakers, 'speaker')}" if speakers else ""
-    return _count(len(comparison.speakers), unit) + of
+    return _count(len(comparison.speakers), _unit(comparison)) + of
 
 
 def _intervals(comparison: Comparison, systems: Sequence[System], in_groups: bool) -> str:
-    units, limits = "clips", []
+    units, limits = f"{_unit(comparison)}s", []
     if enough_speakers(comparison.speakers):
         units = "speakers"
         units += f" (over clips in a group of under {MIN_SPEAKERS} speakers)" if in_groups else ""
     elif speakers := _speakers(comparison):
         limits.append("other speakers" + (", as these are too few to resample" * (speakers > 1)))
     else:
-        limits.append("other speakers, as the clips name none")
+        limits.append("other speakers, as no speaker is known")
     method = f"Brackets are 95% intervals from a bootstrap over {units} with a t correction"
     if seeds := _seeds(systems):
         method += f", combined with a t interval over the {seeds}"

@@ -10,7 +10,7 @@ from typing import Any
 from avste.evaluation.results import MIMI, Results
 from avste.report.comparison import SAME_MIXTURES
 
-CORPORA = {"lrs3": "LRS3", "seamless": "Seamless"}
+CORPORA = {"lrs3": "LRS3", "seamless": "Seamless", "grid": "GRID"}  # by their folders
 
 
 def published(results: Results, system: str, metric: str, source: str) -> dict[str, str] | None:
@@ -31,7 +31,7 @@ def published(results: Results, system: str, metric: str, source: str) -> dict[s
 
 
 def _corpus(results: Results) -> str | None:
-    """The paper's corpus whose test clips these are, as they are, by the name of their folder."""
+    """The corpus whose test clips these are, as they are, by the name of their folder."""
     config, manifest = results.about["config"], Path(results.manifest)
     unchanged = all(
         config.get(key, SAME_MIXTURES[key]) == SAME_MIXTURES[key] for key in ("scenes", "audio")

@@ -44,7 +44,8 @@ class Section:
 
 def compared_section(comparison: Comparison, by: Sequence[str]) -> Section:
     """`by` names the fields of the manifest to divide the clips by."""
-    heading = f"{HEADINGS[comparison.kind]} on {comparison.name or comparison.first.manifest}"
+    heading = HEADINGS[comparison.kind]
+    heading += f": {comparison.name}" if comparison.name else f" on {comparison.first.manifest}"
     section = Section(comparison.name, heading, methods.section_method(comparison))
     # Speakers that are too few to resample are shown one by one.
     few = 1 < len({*comparison.speakers} - {None}) < MIN_SPEAKERS
