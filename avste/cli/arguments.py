@@ -149,6 +149,26 @@ def build_parser() -> Parser:
     return parser
 
 
+def _live(commands: Any) -> None:
+    live = _command(commands, "live", "serve a page that enhances your camera and microphone")
+    live.add_argument("--port", type=int, default=8765, metavar="N", help="default: %(default)s")
+    live.add_argument("--host", default="127.0.0.1", help="any but loopback gets a token")
+    live.add_argument("--token", action="store_true", help="demand a token on loopback too")
+    live.add_argument("--certificate", type=Path, metavar="FILE", help="serve HTTPS; in PEM format")
+    live.add_argument("--key", type=Path, metavar="FILE", help="the certificate's private key")
+    live.add_argument("--max-streams", type=int, default=4, metavar="N", help="default: 4 tabs")
+    live.add_argument("--checkpoint", metavar="C", help="default: the general model")
+    live.add_argument("--device", default="auto")
+    live.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")
+    live.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
+    live.add_argument("--landmark-model", type=Path, metavar="FILE", help="dlib's, of 68 points")
+    live.add_argument("--no-compile", action="store_true", help="start at once; steps are slower")
+    partner = live.add_mutually_exclusive_group()
+    partner.add_argument("--moshi", metavar="NAME", help="talk to Moshi: a hub name or a folder")
+    partner.add_argument("--duplex", metavar="C", help="talk to this duplex model")
+    live.add_argument("--voice", metavar="C", help="the duplex model's personalised decoder")
+
+
 def study_options(study: Parser) -> None:
     """Those that the scripts for the paper's tables take too."""
     study.set_defaults(module="study")
@@ -170,26 +190,6 @@ def study_options(study: Parser) -> None:
     study.add_argument("--config-dir", type=Path, metavar="DIR", help="holds configs of your own")
     study.add_argument("--dry-run", action="store_true", help="check the inputs and list the jobs")
     study.add_argument("--slurm", action="store_true", help="submit the jobs as arrays, and wait")
-
-
-def _live(commands: Any) -> None:
-    live = _command(commands, "live", "serve a page that enhances your camera and microphone")
-    live.add_argument("--port", type=int, default=8765, metavar="N", help="default: %(default)s")
-    live.add_argument("--host", default="127.0.0.1", help="any but loopback gets a token")
-    live.add_argument("--token", action="store_true", help="demand a token on loopback too")
-    live.add_argument("--certificate", type=Path, metavar="FILE", help="serve HTTPS; in PEM format")
-    live.add_argument("--key", type=Path, metavar="FILE", help="the certificate's private key")
-    live.add_argument("--max-streams", type=int, default=4, metavar="N", help="default: 4 tabs")
-    live.add_argument("--checkpoint", metavar="C", help="default: the general model")
-    live.add_argument("--device", default="auto")
-    live.add_argument("--precision", choices=["fp32", "bf16", "int8"], default="fp32")
-    live.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
-    live.add_argument("--landmark-model", type=Path, metavar="FILE", help="dlib's, of 68 points")
-    live.add_argument("--no-compile", action="store_true", help="start at once; steps are slower")
-    partner = live.add_mutually_exclusive_group()
-    partner.add_argument("--moshi", metavar="NAME", help="talk to Moshi: a hub name or a folder")
-    partner.add_argument("--duplex", metavar="C", help="talk to this duplex model")
-    live.add_argument("--voice", metavar="C", help="the duplex model's personalised decoder")
 
 
 def _command(commands: Any, name: str, summary: str) -> Parser:

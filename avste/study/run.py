@@ -4,9 +4,9 @@ import gc
 import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
 
 import torch
 
@@ -30,7 +30,8 @@ from avste.training.enhancer import enhancer_run, train
 log = logging.getLogger(__name__)
 
 
-class Job(NamedTuple):
+@dataclass(frozen=True)
+class Job:
     """It can be pickled, and so be sent to another machine."""
 
     label: str
