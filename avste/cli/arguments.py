@@ -100,6 +100,7 @@ def build_parser() -> Parser:
     export.add_argument("--lookahead-ms", type=float, metavar="MS", help="stay within this")
     export.add_argument("--semantic-only", action="store_true", help="leave the acoustic codes")
 
+    _checkpoints(commands)
     _live(commands)
 
     duplex = commands.add_parser("duplex", help="SALM-Duplex, a dialogue model that you can train")
@@ -117,6 +118,29 @@ def build_parser() -> Parser:
     answer.add_argument("--overwrite", action="store_true", help="replace an existing output")
     answer.add_argument("--device", default="auto")
     return parser
+
+
+def _checkpoints(commands: Any) -> None:
+    average = _command(commands, "average", "average the weights of checkpoints")
+    average.add_argument(
+        "sources", type=Path, nargs="+", metavar="SOURCE", help="a run, or checkpoint files"
+    )
+    which = average.add_mutually_exclusive_group()
+    which.add_argument("--last", type=int, metavar="N", help="of the checkpoints that a run kept")
+    which.add_argument("--best", type=int, metavar="N", help="the same, by the run's metric")
+    average.add_argument("--output", type=Path, required=True, help=".safetensors")
+    average.add_argument("--overwrite", action="store_true", help="replace an existing output")
+
+    share = _command(commands, "share", "write a folder for the hub, with a model card")
+    share.add_argument("checkpoint", metavar="CHECKPOINT", help="a run, or a checkpoint file")
+    share.add_argument("--output", type=Path, required=True, metavar="DIR")
+    share.add_argument(
+        "--results", type=Path, nargs="+", default=[], metavar="DIR", help="its evaluations"
+    )
+    share.add_argument("--license", metavar="ID", help="of the weights, such as mit or cc-by-4.0")
+    share.add_argument("--upload", metavar="OWNER/NAME", help="then upload it to this repository")
+    share.add_argument("--public", action="store_true", help="a new repository is private otherwise")
+    share.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
 
 def _live(commands: Any) -> None:
