@@ -14,6 +14,6 @@ defaults:
   - override hydra/job_logging: none
   - override hydra/hydra_logging: none
 
-init: null  # a checkpoint to start from: ours, the authors' or AV-HuBERT's
+init: null  # a checkpoint to start from: ours, the authors', AV-HuBERT's, or `general`
 device: auto
 accept_other_code: false  # true keeps a finished run although the code has changed since

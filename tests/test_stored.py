@@ -77,6 +77,7 @@ def test_an_interrupted_run_goes_on_with_its_weights_and_its_optimiser(commands,
     avste(*commands["train"], "output=interrupted")
     assert "Going on from step 3 with other code" in capsys.readouterr().err
     assert json.loads(Path("interrupted/summary.json").read_text())["step"] == 4
+    assert json.loads(Path("interrupted/summary.json").read_text())["best_metric"] == "loss"
 
     # The last step's dropout is drawn differently, but most of its update is Adam's momentum.
     start, now = weights_from_v1(state["network"]), load_file("interrupted/last.safetensors")

@@ -26,7 +26,7 @@ from avste.training.enhancer import enhancer_data, enhancer_run
 from avste.training.losses import Loss, TokenLoss
 from avste.training.objective import EnhancerTrainer
 from avste.training.plan import Plan
-from avste.training.run import Progress
+from avste.training.progress import Progress
 from avste.training.schedule import learning_rate
 from avste.training.step import Diverged
 
@@ -220,7 +220,7 @@ def test_extra_speech_takes_its_share_in_turn(own):
 def test_a_run_keeps_its_best_checkpoint_and_its_curves(trained):
     curves = EventAccumulator(str(trained / "tensorboard")).Reload()
     assert [event.step for event in curves.Scalars("train/loss")] == [1, 2, 3, 4]
-    best = min(curves.Scalars("valid/loss"), key=lambda event: event.value)
+    best = min(curves.Scalars("valid/latent_error"), key=lambda event: event.value)
     assert json.loads((trained / "summary.json").read_text())["best_step"] == best.step
     assert package.load(trained).lookahead_ms == 147
 

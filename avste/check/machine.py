@@ -12,12 +12,11 @@ import torch
 from torch import Tensor
 
 from avste.training.batch import Batch
+from avste.training.config import TrainerConfig
 from avste.training.step import Trainer
 
 GIB = 2**30
-# At its fullest a run's folder holds two states of three values for each weight, the old and the
-# new, beside the best model and the last.
-WEIGHT_COPIES_ON_DISK = 8
+STATE_COPIES = 3  # of each weight: itself, and Adam's two moments
 PEAK_PER_KEPT = 1.5  # of the activations: room for what a step holds only briefly
 
 
@@ -34,6 +33,15 @@ def describe(device: torch.device) -> dict[str, Any]:
         "cuda": torch.version.cuda,
         "cudnn": torch.backends.cudnn.version(),
     }
+
+
+def weight_copies_on_disk(options: TrainerConfig) -> int:
+    """In a run's folder at its fullest: each state with its checkpoints, and the last model.
+
+    The states are the saved one, the one being written, and under `wsd` the one for an extension.
+    """
+    states = 2 + (options.schedule == "wsd" and options.extendable)
+    return states * (STATE_COPIES + 1 + options.keep_last + options.keep_best) + 1
 
 
 def nearest_folder(path: Path) -> Path:

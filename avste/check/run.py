@@ -28,6 +28,7 @@ from avste.training.data import TrainingData
 from avste.training.enhancer import build, enhancer_run, start_from_init
 from avste.training.memory import fit_micro_batch, micro_batches
 from avste.training.objective import EnhancerTrainer
+from avste.training.trackers import check_trackers
 
 log = logging.getLogger(__name__)
 
@@ -65,6 +66,8 @@ def check(config: TrainConfig, names_corpus: bool = False) -> Report:
     report.figures["processes"] = accelerator.num_processes
     with report.collecting():
         run.finished()  # it refuses a folder that holds anything else
+    with report.collecting():
+        check_trackers(config)
     has_corpus = _check_corpora(config, names_corpus, report)
     with tempfile.TemporaryDirectory() as folder, report.collecting():
         if not has_corpus:
@@ -117,7 +120,8 @@ def _check_room(
             f"--shm-size={math.ceil(2 * needed / GIB)}g is enough."
         )
 
-    run_bytes = machine.WEIGHT_COPIES_ON_DISK * sum(p.nbytes for p in trainer.module.parameters())
+    weight_bytes = sum(p.nbytes for p in trainer.module.parameters())
+    run_bytes = machine.weight_copies_on_disk(config.trainer) * weight_bytes
     output, cache = Path(config.output), cache_folder()
     room = max(0, limit_bytes() - used_bytes(cache))
     cache_bytes = min(room, scale * data.cache_bytes[1]) if data.cache_bytes else 0

@@ -4,6 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -16,6 +17,7 @@ from omegaconf.errors import MissingMandatoryValue, OmegaConfBaseException
 
 from avste.cli.quoting import advice, quote_if_needed
 from avste.errors import InputError
+from avste.training.config import RunConfig
 
 Settings = TypeVar("Settings")
 
@@ -43,18 +45,33 @@ def typed(schema: type[Settings], config: DictConfig) -> Settings:
     """Check names and types against the dataclass, and then build it, which checks values."""
     with config_errors():
         values: Any = OmegaConf.to_container(config, resolve=True, throw_on_missing=True)
+        if isinstance(values.get("model"), dict) and values["model"].pop("from_init", False):
+            values["model"] = OmegaConf.merge(_model_of_init(values), values["model"])
         values = {key: value for key, value in values.items() if key not in LINKED_GROUPS}
         checked: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values))
         return checked
+
+
+def _model_of_init(values: dict[str, Any]) -> dict[str, Any]:
+    """For `model=init`."""
+    if not values.get("init"):
+        raise InputError("model=init needs a checkpoint, as init=...")
+    if chosen := [group for group in LINKED_GROUPS if group in values]:
+        raise InputError(f"model=init takes its {chosen[0]} from {values['init']}, and no other")
+    from avste.model import checkpoint
+
+    return asdict(checkpoint.read(values["init"])[0])
 
 
 def start_job(
     schema: type[Settings], config: DictConfig, parent: str, operational: Sequence[str] = ()
 ) -> Settings:
     """Name the output and check the options. Only then is torch imported, so errors are instant."""
-    if config.output is None:
+    if unnamed := config.output is None:
         config.output = default_output(parent, HydraConfig.get().overrides.task, operational)
     checked = typed(schema, config)
+    if unnamed and isinstance(checked, RunConfig):
+        checked.start_from_shorter = True
     if hasattr(checked, "device"):  # the other jobs run no model
         from avste.runtime.hardware import tune_process
 

@@ -28,7 +28,7 @@ from avste.training.data import TrainingData
 from avste.training.loop import run_training
 from avste.training.plan import Plan
 from avste.training.run import Run
-from avste.training.step import BatchLoss, Trainer
+from avste.training.step import BatchLoss, Sound, Trainer
 
 
 def mel_distance(audio: Tensor, target: Tensor, config: VoiceConfig) -> Tensor:
@@ -85,6 +85,8 @@ class Decoder(nn.Module):
 
 
 class VoiceTrainer(Trainer):
+    metrics = ("loss",)
+
     def __init__(self, stock: Mimi, config: VoiceConfig, accelerator: Accelerator) -> None:
         self.user_encoder, self.codebooks = UserEncoder(stock), config.codebooks
         self.distance = functools.partial(mel_distance, config=config)
@@ -104,6 +106,19 @@ class VoiceTrainer(Trainer):
         ]
         return BatchLoss(torch.stack(losses), torch.full((), torch.nan, device=self.device))
 
+    @torch.no_grad()
+    def sounds(self, batch: Utterances) -> list[Sound]:
+        audio, encoder = batch.audio[0], self.user_encoder
+        codes = encoder.encode(audio, True, MIMI_SAMPLE_RATE)[None, : self.codebooks]
+        stock, own = (
+            decode(codes)[0, : len(audio)] for decode in (encoder.mimi.decode, self.network)
+        )
+        return [
+            Sound("recording", torch.from_numpy(audio), MIMI_SAMPLE_RATE),
+            Sound("plain_mimi", stock, MIMI_SAMPLE_RATE),
+            Sound("model", own, MIMI_SAMPLE_RATE, changes=True),
+        ]
+
     def idle_loss(self, module: nn.Module) -> Tensor:
         return module(torch.zeros(1, 2, 1, dtype=torch.int64, device=self.device)).sum()
 
@@ -121,4 +136,6 @@ def _build(
     plan, frames = Plan(config, Reader()), config.trainer.forward_frames
     train, valid = (SpeechLoader(clips=c, batch_frames=frames) for c in (plan.train, plan.valid))
     trainer = VoiceTrainer(load_mimi(accelerator.device), config, accelerator)
-    return TrainingData(plan, train, valid, accelerator), trainer
+    data = TrainingData(plan, train, valid, accelerator)
+    data.samples = {str(n + 1): n for n in range(len(plan.valid))[: config.trainer.audio_samples]}
+    return data, trainer

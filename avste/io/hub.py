@@ -1,6 +1,7 @@
-"""Files from the Hugging Face hub."""
+"""Files from and to the Hugging Face hub."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,35 @@ def download(repository: str, filename: str, revision: str | None = None) -> Pat
         offline = isinstance(error, LocalEntryNotFoundError)
         cause = "it cannot be reached" if offline else str(error).strip().splitlines()[0]
         raise InputError(f"cannot get {filename} from {repository} on the hub: {cause}") from error
+
+
+def is_repository(name: str) -> bool:
+    """Whether it has the form `owner/name`."""
+    return bool(re.fullmatch(r"\w[\w-]*/\w[\w.-]*", name, re.ASCII))
+
+
+def upload(paths: Sequence[Path], repository: str, public: bool) -> bool:
+    """Commit these files together, and say whether the repository is public.
+
+    A new one is private unless `public`, and one that is public already needs `public` too.
+    """
+    from huggingface_hub import CommitOperationAdd, HfApi, get_token
+    from huggingface_hub.utils import httpx
+
+    if not get_token():
+        raise InputError("uploading needs a token that can write: `hf auth login`, or set HF_TOKEN")
+    api = HfApi()
+    try:
+        additions = [CommitOperationAdd(path.name, path) for path in paths]
+        api.create_repo(repository, private=not public, exist_ok=True)
+        if (is_public := not api.model_info(repository).private) and not public:
+            raise ValueError("it is public, so pass --public")
+        api.create_commit(repository, additions, commit_message="Upload an avste model")
+    except (httpx.HTTPError, OSError, ValueError) as error:
+        raise InputError(
+            f"cannot upload to {repository}: {' '.join(str(error).split())}"
+        ) from error
+    return is_public
 
 
 def load_model(model_class: str, name: str, revision: str = "main", **options: Any) -> Any:

@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -54,6 +54,14 @@ def read_tensors(path: Path, kind: str) -> Iterator[tuple[dict[str, Any], Weight
         raise
     except (SafetensorError, LookupError, TypeError, ValueError) as error:
         raise InputError(f"{path} is not an avste checkpoint, or is damaged") from error
+
+
+def kind_of(path: Path) -> str:
+    """The one of `KINDS` that a file holds."""
+    with suppress(SafetensorError), safe_open(path, "pt") as file:
+        for kind in KINDS.keys() & (file.metadata() or {}):
+            return kind
+    raise InputError(f"{path} is not an avste checkpoint, or is damaged")
 
 
 def check_fit(name: str | Path, weights: Weights, expected: Weights) -> None:

@@ -40,6 +40,7 @@ class Batch:
     cue: Tensor | None = None  # [batch, frames, 2]; the true lip cue
     simulated_cue: Tensor | None = None  # the same shape; NaN where there is none
     paused: Tensor | None = None  # [batch, frames] bool; True between a scene's utterances
+    sources: tuple[str, ...] = ()  # of each clip's noise, in validation
 
     @property
     def tokens(self) -> int:
@@ -86,6 +87,10 @@ class Batch:
         noisy = self._encode(mimi, self.noisy, unstored)
         codes, latent, conv_latent = noisy["codes"], noisy["latent"], noisy.get("conv_latent")
         return MimiOutput.of(codes, latent, mimi.codebooks, logits, State(), conv_latent)
+
+    def noisy_codes(self, mimi: Mimi, unstored: Unstored | None = None) -> Tensor:
+        """Plain Mimi's codes of the mixtures, `[batch, tokens, 8]`."""
+        return self._encode(mimi, self.noisy, unstored)["codes"]
 
     def _encode(
         self, mimi: Mimi, requests: list[Request], unstored: Unstored | None

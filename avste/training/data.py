@@ -29,6 +29,8 @@ class TrainingData:
         )
         # The least and the most that the run keeps in the cache, where that is known.
         self.cache_bytes: tuple[int, int] | None = None
+        # The validation clips to listen to, each as a name and its index.
+        self.samples: dict[str, int] = {}
 
     @property
     def micro_batch_frames(self) -> int:
@@ -54,6 +56,12 @@ class TrainingData:
         chosen = [fullest] if longest is fullest else [fullest, longest]
         requests = [LoadRequest(step[:: -self.share.step]) for step in chosen]
         return (loaded.batches for loaded in self.train.load(requests, workers=0))
+
+    def sample_batches(self) -> Iterator[tuple[str, Any]]:
+        """A batch of each of `samples` alone, in its first mixture."""
+        requests = [LoadRequest([index]) for index in self.samples.values()]
+        for name, loaded in zip(self.samples, self.valid.load(requests, workers=0), strict=True):
+            yield from ((name, batch) for batch in loaded.batches)
 
     def validation(self) -> Generator[Any]:
         frames = [clip.frames for clip in self.valid.clips]

@@ -1,5 +1,6 @@
 """`avste train`: the enhancer's data and model, put into the training loop."""
 
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,7 +8,7 @@ from accelerate import Accelerator
 
 from avste.codec.cache import Cache
 from avste.codec.mimi import load_mimi
-from avste.data.config import VarietyConfig
+from avste.data.config import CLEAN, VarietyConfig
 from avste.data.examples import Examples, for_validation, resolve_variety, variety_parts
 from avste.data.manifest import Clip
 from avste.data.mixing import Mixer
@@ -23,6 +24,7 @@ from avste.training.loop import run_training
 from avste.training.losses import LOSS_TERMS, Loss, resolve_loss
 from avste.training.objective import EnhancerTrainer
 from avste.training.plan import Plan
+from avste.training.recordings import PieceMixer, with_pieces
 from avste.training.run import Run
 
 LEVELS = 4  # at which a clip commonly occurs, 6 dB apart
@@ -74,6 +76,7 @@ def enhancer_data(
 ) -> TrainingData:
     """Without a `loss`, batches hold only the codes of the clean audio."""
     reader, with_video = Reader(config.data.memory_mb), config.model.modalities != "audio"
+    config = with_pieces(config, reader)
     plan, masks = Plan(config, reader, config.variety, config.noise.seed), bool(config.model.mask)
     other_voices = {clip.id for clip in plan.train[plan.corpus_clips :]}
 
@@ -84,7 +87,7 @@ def enhancer_data(
         if with_video and not any(clip.video for clip in (scenes.clips if scenes else clips)):
             manifest = config.data.manifest(split)
             raise InputError(f"no clip of {manifest} has a video; set model.modalities=audio")
-        mixer = Mixer(config.noise, split, reader)
+        mixer = (PieceMixer if config.trainer.piece_s else Mixer)(config.noise, split, reader)
         if any(clip.condition is None for clip in clips):
             mixer.open()
         return EnhancerLoader(
@@ -108,7 +111,11 @@ def enhancer_data(
         train.clean_fields_without_mimi = loss.clean_fields_without_mimi
     variety = for_validation(resolve_variety(config.variety))
     valid = loader("valid", plan.valid, variety, config.trainer.valid_mixtures)
+    valid.validates, valid.clean_fields = True, train.clean_fields
+    if masks:
+        valid.noisy_fields = ("codes",)  # of plain Mimi, to compare with
     data = TrainingData(plan, train, valid, accelerator)
+    data.samples = _samples(valid, config.trainer.audio_samples)
     epochs = -(-plan.total_steps // plan.sampler.steps_per_epoch)
     mixtures = min(epochs, config.data.fixed_mixtures or 1)
     # A clip has a further target for each level that mixing or `quiet` gives it.
@@ -117,3 +124,12 @@ def enhancer_data(
     least, most = (validation + train.cache_bytes(n, mixtures) for n in (1, targets))
     data.cache_bytes = least, most
     return data
+
+
+def _samples(valid: EnhancerLoader, count: int) -> dict[str, int]:
+    """A clip of each noise source in turn; clean ones only where there are too few others."""
+    seen, found = Counter[str](), []
+    for index, clip in enumerate(valid.clips):
+        seen[source := valid.source(clip, 0)] += 1
+        found.append((source == CLEAN, seen[source], index, source))
+    return {f"{source}_{number}": index for _, number, index, source in sorted(found)[:count]}

@@ -32,6 +32,7 @@ from avste.training.shapes import Shapes
 class Row(NamedTuple):
     mixed: MixedExample
     with_mimi: bool  # False trains only what comes before Mimi
+    source: str | None = None  # of its noise, in validation
 
 
 @dataclass(kw_only=True)
@@ -46,6 +47,7 @@ class EnhancerLoader(BatchLoader):
     mimi_share: float | None = None
     clean_fields_without_mimi: tuple[str, ...] = ()
     pad_shapes: bool = False
+    validates: bool = False
 
     @cached_property
     def shapes(self) -> Shapes:
@@ -62,7 +64,12 @@ class EnhancerLoader(BatchLoader):
     def example(self, clip: Clip, request: LoadRequest) -> Row:
         draw = generator("mimi", self.examples.mixer.seed, clip.id, request.epoch).random()
         mixed = self.examples.make(clip, request.epoch, request.condition)
-        return Row(mixed, self.mimi_share is None or draw < self.mimi_share)
+        source = self.source(clip, request.epoch) if self.validates else None
+        return Row(mixed, self.mimi_share is None or draw < self.mimi_share, source)
+
+    def source(self, clip: Clip, mixture: int) -> str:
+        """Of the noise in one of a validation clip's mixtures."""
+        return clip.condition or self.examples.mixer.draw_condition(clip, mixture).source
 
     def kind(self, example: Row) -> bool:
         return example.with_mimi
@@ -104,6 +111,7 @@ class EnhancerLoader(BatchLoader):
             cue=_pad([part.cue for part in parts], by_frame),
             simulated_cue=_pad([part.simulated_cue for part in parts], by_frame),
             paused=_pad([part.paused for part in parts], by_frame),
+            sources=tuple(row.source for row in examples if row.source),
         )
 
     def _shape(self, rows: int, samples: int) -> tuple[int, int]:

@@ -15,13 +15,15 @@ from avste.codec.mimi import Mimi
 from avste.errors import InputError
 from avste.io.weights import Weights
 from avste.model import checkpoint
-from avste.model.inputs import Inputs, MimiInput, Outputs
+from avste.model.inputs import EncoderOutputs, Inputs, MimiInput, Outputs
 from avste.model.migrations import weights_from_v1
 from avste.model.network import Network
 from avste.rates import (
     FRAMES_PER_TOKEN,
     LIP_CUES,
+    MIMI_SAMPLE_RATE,
     MIMI_SAMPLES_PER_TOKEN,
+    SAMPLE_RATE,
     SAMPLES_PER_TOKEN,
     VIEW_PIXELS,
 )
@@ -29,7 +31,9 @@ from avste.training import mask_losses, tuning  # noqa: F401  (the first registe
 from avste.training.batch import Batch
 from avste.training.config import EnhancerTrainerConfig
 from avste.training.losses import Loss, Targets
-from avste.training.step import BatchLoss, Trainer
+from avste.training.scores import CODE_METRICS, score_codes, sum_by_source
+from avste.training.step import BatchLoss, Sound, Trainer
+from avste.training.validation import Score
 
 
 class NetworkWithLoss(nn.Module):
@@ -53,6 +57,7 @@ class NetworkWithLoss(nn.Module):
 
 class EnhancerTrainer(Trainer):
     config: EnhancerTrainerConfig
+    metrics = ("loss", *CODE_METRICS)
 
     def __init__(
         self,
@@ -68,6 +73,9 @@ class EnhancerTrainer(Trainer):
         if network.mask is not None:
             network.mask.requires_grad_(not config.freeze_mask)
         _check_loss(module.eval(), *self._silence(), config.mimi_share)
+        head_terms = [t for t in loss.terms if t.reads is not EncoderOutputs]
+        trains_head = config.mimi_share and not all(t.trains_through_mimi for t in head_terms)
+        self.trains_mask_alone = network.mask is not None and not trains_head
         pad_shapes = config.pads_shapes(accelerator.device.type)
         tuning.set_switches(network, recompute=config.recompute, pad_shapes=pad_shapes)
         super().__init__(module, config, accelerator, loss.names)
@@ -93,16 +101,53 @@ class EnhancerTrainer(Trainer):
             encoder.config = config
 
     def batch_loss(self, module: nn.Module, batch: Batch) -> BatchLoss:
-        """Validation counts the semantic token's cross-entropy alone, which every model has."""
         inputs, targets = batch.prepare(self.mimi, self.network.config.logits, self.writer.unstored)
         if isinstance(inputs.mimi, MimiInput) and not self.loss.trains_through_mimi:
             inputs.mimi = inputs.mimi._replace(encode=torch.no_grad()(inputs.mimi.encode))
+        if not module.training:
+            return self._validation_loss(batch, inputs, targets)
         with self.autocast():
-            if module.training:
-                return module(inputs, targets, self._draw_lookahead())
-            logits = self.network(inputs).logits
-        losses = F.cross_entropy(logits.float().mT, targets.codes[..., 0], reduction="none")
-        return BatchLoss((losses * targets.counted).sum(1), _correct(logits, targets))
+            return module(inputs, targets, self._draw_lookahead())
+
+    def _validation_loss(self, batch: Batch, inputs: Inputs, targets: Targets) -> BatchLoss:
+        """Its loss is the semantic token's cross-entropy alone, which every model has."""
+        outputs, codes = self._enhance(inputs)
+        losses = F.cross_entropy(outputs.logits.float().mT, targets.codes[..., 0], reduction="none")
+        by_token = {Score("loss"): losses} | score_codes(codes, targets)
+        if batch.noisy:
+            by_token |= score_codes(self._plain_codes(batch, outputs), targets, plain_mimi=True)
+        scores = sum_by_source(by_token, targets.counted, batch.sources)
+        terms = self.loss(outputs, targets)[1]
+        by_clip = (losses * targets.counted).sum(1)
+        return BatchLoss(by_clip, scores[Score("accuracy")][0], terms, scores=scores)
+
+    def _enhance(self, inputs: Inputs) -> tuple[Outputs, Tensor]:
+        """With the codes `[batch, tokens, 8]`. A head that the run does not train is left out."""
+        with self.autocast():
+            outputs = self.network(inputs)
+        if self.trains_mask_alone:
+            return outputs, outputs.mimi_codes
+        return outputs, self.network.codes(outputs, self.mimi.codebooks)
+
+    def _plain_codes(self, batch: Batch, outputs: Outputs) -> Tensor:
+        if self.network.mask is None:
+            return outputs.mimi_codes
+        return batch.noisy_codes(self.mimi, self.writer.unstored)
+
+    @torch.no_grad()
+    def sounds(self, batch: Batch) -> list[Sound]:
+        assert batch.target is not None
+        inputs, _ = batch.prepare(self.mimi, self.network.config.logits)
+        outputs, codes = self._enhance(inputs)
+        both = torch.cat([self._plain_codes(batch, outputs)[:1], codes[:1]])
+        samples = batch.samples[0]
+        plain, own = self.mimi.decode(both.mT)[:, : samples * MIMI_SAMPLE_RATE // SAMPLE_RATE]
+        return [
+            Sound("mixture", batch.audio[0, :samples], SAMPLE_RATE),
+            Sound("plain_mimi", plain, MIMI_SAMPLE_RATE),
+            Sound("model", own, MIMI_SAMPLE_RATE, changes=True),
+            Sound("clean", batch.target[0, :samples], SAMPLE_RATE),
+        ]
 
     def idle_loss(self, module: nn.Module) -> Tensor:
         return module(*self._silence()).losses.sum()

@@ -10,15 +10,17 @@ from typing import Any, NamedTuple
 
 import torch
 from accelerate import Accelerator
-from accelerate.utils import broadcast
+from accelerate.utils import broadcast, gather_object
 from torch import Tensor, nn
 
 from avste.codec.cache import Writer
 from avste.errors import InputError
 from avste.io.weights import Weights
+from avste.options.checks import one_of
 from avste.runtime.hardware import DTYPES, fastest_precision
 from avste.training.config import TrainerConfig
 from avste.training.optimizers import build_optimizers
+from avste.training.validation import Score, Validation
 
 
 class Diverged(InputError):
@@ -26,7 +28,7 @@ class Diverged(InputError):
 
 
 class Averages(NamedTuple):
-    """Over the tokens of a step, or of the validation set."""
+    """Over the tokens of a step."""
 
     loss: float
     accuracy: float  # NaN where nothing is right or wrong
@@ -39,16 +41,28 @@ class BatchLoss(NamedTuple):
     # [2, terms]: the sum of each of the trainer's `term_names`, and the tokens that it was taken on
     terms: Tensor | None = None
     graded: bool = True  # False where no token was predicted
+    # In validation, further scores, each as `[2]`: its sum and the tokens that it was taken on.
+    scores: dict[Score, Tensor] | None = None
 
 
 class Update(NamedTuple):
     averages: Averages
     gradient_norm: float
     flags: list[bool]  # those given to `step`, true where any process raised them
+    tokens: int  # of all processes
+
+
+class Sound(NamedTuple):
+    name: str
+    audio: Tensor  # [samples]
+    rate: int
+    changes: bool = False  # whether it depends on the weights
 
 
 class Trainer(ABC):
     """The optimiser's side of training. A subclass gives a batch's loss and saves the model."""
+
+    metrics: tuple[str, ...] = ("loss", "accuracy")  # of its validation, beside the loss's terms
 
     def __init__(
         self,
@@ -59,6 +73,8 @@ class Trainer(ABC):
     ) -> None:
         self.config, self.accelerator, self.device = config, accelerator, accelerator.device
         self.term_names = term_names
+        self.term_metrics = [f"loss_{name}" for name in term_names]
+        one_of("trainer.best_metric", config.best_metric, [*self.metrics, *self.term_metrics])
         auto = config.precision == "auto"
         self.dtype = DTYPES[fastest_precision(self.device) if auto else config.precision]
         self.module = module.to(self.device)
@@ -84,6 +100,10 @@ class Trainer(ABC):
     @abstractmethod
     def save(self, path: Path, notes: dict[str, Any]) -> None:
         """Write the checkpoint that users load."""
+
+    def sounds(self, batch: Any) -> list[Sound]:
+        """What there is to hear of a validation batch's first clip. The input comes first."""
+        return []
 
     def weights_from_v1(self, weights: Weights) -> Weights:
         """The weights in a saved state of format version 1, under today's names."""
@@ -143,7 +163,7 @@ class Trainer(ABC):
         for batch in batches:
             last = batch is batches[-1]
             with nullcontext() if last else self.accelerator.no_sync(self.parallel):
-                losses, correct, terms, graded = self.batch_loss(self.parallel, batch)
+                losses, correct, terms, graded, _ = self.batch_loss(self.parallel, batch)
                 self.scaler.scale(losses.sum() * weight).backward()
             clip_losses.append(losses.detach())
             totals[0, :2] += torch.stack([clip_losses[-1].sum(), correct])
@@ -160,10 +180,10 @@ class Trainer(ABC):
         norm = torch.nn.utils.get_total_norm(gradients).to(self.device)
         sums, tokens = self._sum(totals)
         tokens[0].clamp_(min=1)  # the others are NaN, and not logged, where they have no token
-        results = torch.cat([sums / tokens, norm[None], counts[1:]])
+        results = torch.cat([sums / tokens, norm[None], counts])
         values = self.writer.download_with(results).tolist()
         loss, accuracy, *term_means = values[: len(sums)]
-        gradient_norm, *raised = values[len(sums) :]
+        gradient_norm, all_tokens, *raised = values[len(sums) :]
         # In fp16 an overflowing gradient is routine: the scaler skips that update, and backs off.
         if not math.isfinite(loss + (0 if self.scaler.is_enabled() else gradient_norm)):
             raise Diverged(_blame(batches, clip_losses))
@@ -176,23 +196,23 @@ class Trainer(ABC):
                 self.scaler.step(optimizer)
             self.scaler.update()
         averages = Averages(loss, accuracy, dict(zip(self.term_names, term_means, strict=True)))
-        return Update(averages, gradient_norm, [bool(count) for count in raised])
+        return Update(averages, gradient_norm, [bool(n) for n in raised], round(all_tokens))
 
     @torch.no_grad()
-    def validate(self, batches: Iterable[Any]) -> Averages:
-        """The averages over the batches of all processes."""
+    def validate(self, batches: Iterable[Any]) -> Validation:
+        """The means over the batches of all processes."""
         self.module.eval()
         broadcast(list(self.module.buffers()))
-        totals = torch.zeros(3, dtype=torch.float64)
+        totals: list[tuple[Score, list[float]]] = []
         for batch in batches:
-            losses, correct, *_ = self.batch_loss(self.module, batch)
-            totals[:2] += self.writer.download_with(torch.stack([losses.sum(), correct]))
-            totals[2] += batch.tokens
+            scores = self._scores(batch)
+            values = self.writer.download_with(torch.stack([*scores.values()]))
+            totals += zip(scores, values.tolist(), strict=True)
         self.writer.wait()
-        total_loss, correct_tokens, tokens = self._sum(totals.to(self.device)).tolist()
-        if not tokens:
+        validation = Validation.of(gather_object(totals))
+        if validation is None:
             raise InputError("none of the validation clips can be read")
-        return Averages(total_loss / tokens, correct_tokens / tokens, {})
+        return validation
 
     def state_dict(self) -> dict[str, Any]:
         return {name: part.state_dict() for name, part in self._parts().items()}
@@ -208,6 +228,15 @@ class Trainer(ABC):
         for parameter, moments in adam.state.items():
             for name in ("exp_avg", "exp_avg_sq"):
                 moments[name] = torch.empty_like(parameter).copy_(moments[name])
+
+    def _scores(self, batch: Any) -> dict[Score, Tensor]:
+        """Each score of a validation batch as `[2]`: its sum, and its count of tokens."""
+        losses, correct, terms, _, further = self.batch_loss(self.module, batch)
+        sums = {"loss": losses.sum().float(), "accuracy": correct}
+        scores = {Score(k): torch.stack([x, x.new_full((), batch.tokens)]) for k, x in sums.items()}
+        if terms is not None:
+            scores |= zip(map(Score, self.term_metrics), terms.T, strict=True)
+        return scores | (further or {})
 
     def _parts(self) -> dict[str, Any]:
         return {"network": self.module, "scaler": self.scaler, **self.optimizers}

@@ -35,15 +35,23 @@ trainer:
   max_clip_frames: 2500
   learning_rate: 3e-4
   warmup_steps: 0
+  schedule: warmup_decay  # or wsd; ../trainer/paper.yaml explains the trainer's options
   decay_steps: null
   final_fraction: 0.0033
   weight_decay: 0.0
   clip_norm: 1.0
   precision: auto
   valid_every_steps: 2000
+  valid_at_start: false
+  best_metric: loss  # or accuracy, loss_text or loss_speech
+  keep_last: 0
+  keep_best: 0
   micro_batch_frames: null
   recompute: false
   workers: null
   save_every_minutes: 10
+  extendable: true
+  trackers: []
+  tracker_project: avste
 device: auto
 accept_other_code: false  # true keeps a finished run although the code has changed since

@@ -22,14 +22,23 @@ trainer:
   max_clip_frames: 500
   learning_rate: 1e-4
   warmup_steps: 20
+  schedule: warmup_decay  # or wsd; ../trainer/paper.yaml explains the trainer's options
   decay_steps: null
   beta1: 0.8
   beta2: 0.99
   clip_norm: 1.0
   precision: auto
   valid_every_steps: 50
+  valid_at_start: false
+  best_metric: loss
+  keep_last: 0
+  keep_best: 0
   micro_batch_frames: null
   workers: null
   save_every_minutes: 10
+  extendable: true
+  audio_samples: 3
+  trackers: []
+  tracker_project: avste
 device: auto
 accept_other_code: false  # true keeps a finished run although the code has changed since

@@ -3,6 +3,7 @@
 import gc
 import json
 import os
+from contextlib import ExitStack
 from itertools import islice
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from probes import (
     needs_gpu,
     needs_real_gpu,
 )
+from short_runs import board, curve
 
 import avste as package
 from avste.check import corpus as random_corpus
@@ -35,8 +37,9 @@ from avste.model.video import padded_index
 from avste.runtime import distributed
 from avste.runtime.precision import exact_fp32
 from avste.training import batch as batch_module
-from avste.training import memory
+from avste.training import memory, monitor
 from avste.training.enhancer import build, enhancer_data, enhancer_run
+from avste.training.loop import Loop
 from avste.training.losses import Loss
 from avste.training.objective import EnhancerTrainer
 from avste.training.step import Trainer
@@ -98,6 +101,20 @@ def test_a_step_waits_once_although_the_cache_is_cold(prepared, model, precision
     assert len(waits) == 1, waits
     trainer.writer.wait()
     assert all(Path(f"{request.stem}.codes.npy").exists() for request in steps[1][0].clean)
+
+
+def test_watching_a_run_adds_no_wait_to_its_steps(short, monkeypatch):
+    monkeypatch.setattr(monitor, "PACE_STEPS", 1)
+    options = ["trainer.steps=3", "trainer.valid_every_steps=9", "trainer.mimi_share=0"]
+    run = enhancer_run(configure(*QUICK, *short, *SCENES, *options))
+    loop = Loop(run, *build(run.config, distributed.start("cuda"), False))
+    loop.trainer.step(next(loop.data.training(0)).batches, 0.0)  # the first one sets things up
+    with ExitStack() as stack:
+        loop.open_folder(stack)
+        with counting_waits() as waits:
+            loop.run_steps(set())
+    assert len(waits) == 3, waits
+    assert list(curve(board("run/tensorboard"), "memory/gpu_peak_gib")) == [1, 2, 3]
 
 
 def test_a_planted_wait_and_a_tensor_left_on_the_host_are_noticed(prepared, monkeypatch):
