@@ -22,7 +22,7 @@ def load(
     precision: str = "fp32",
     compiled: bool = False,
 ) -> "Enhancer":
-    """An enhancer from our checkpoint, a run's folder, the authors' `.pt` or a hub file.
+    """An enhancer from our checkpoint, a run, a shared folder, a hub name or the authors' `.pt`.
 
     Without a checkpoint it is the general model, which is part of the package.
     `lookahead_ms` picks the longest look-ahead within it that the model was trained for.
