@@ -66,7 +66,7 @@ def test_the_folder_has_a_card_of_data_settings_and_results_and_nothing_private(
         assert b"annabel" not in path.read_bytes() and b"pytest" not in path.read_bytes()
     card = ModelCard.load("shared/README.md")
     assert (card.data.license, card.data.library_name) == ("mit", "avste")
-    assert "| Speech | `user_??/train.jsonl` | 6 | 0.2 |" in card.text
+    assert "| Speech | `user_??/train.jsonl` | 6 | 0.24 |" in card.text
     assert "`steps=3`" in card.text and "video `missing`" in card.text
     measured = summary_table([Results.read(home / "results")], "accuracy").markdown()
     figure = measured.splitlines()[-1].split("|")[-2].strip()

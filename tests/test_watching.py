@@ -61,10 +61,10 @@ def test_a_watched_run_shows_everything_and_has_the_weights_of_an_unwatched_one(
     assert any(tag.startswith("valid_latent_error/") for tag in compared)
     assert {*compared} < {*model.Tags()["scalars"]}
     assert len({*curve(plain, "valid/latent_error").values()}) == 1
-    speed = {name: curve(model, f"speed/{name}")[2] for name in ("audio_s_per_s", "step_s")}
+    speed = {name: curve(model, f"workload/{name}")[2] for name in ("audio_s_per_s", "step_s")}
     assert speed["audio_s_per_s"] * speed["step_s"] == pytest.approx(7 * 0.32)  # a full batch
-    assert 0 < curve(model, "speed/data_wait_share")[2] < 1
-    assert curve(model, "memory/host_gib")[2] > 0.1
+    assert 0 < curve(model, "workload/data_wait_share")[2] < 1
+    assert curve(model, "workload/host_memory_gib")[2] > 0.1
 
     sounds = {tag.partition("/")[2]: model.Audio(tag) for tag in model.Tags()["audio"]}
     counts = {name: len(events) for name, events in sounds.items()}

@@ -43,7 +43,7 @@ def upload(paths: Sequence[Path], repository: str, public: bool) -> bool:
     A new one is private unless `public`, and one that is public already needs `public` too.
     """
     from huggingface_hub import CommitOperationAdd, HfApi, get_token
-    from huggingface_hub.utils import httpx
+    from huggingface_hub.utils import httpx  # type: ignore[attr-defined]
 
     if not get_token():
         raise InputError("uploading needs a token that can write: `hf auth login`, or set HF_TOKEN")

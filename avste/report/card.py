@@ -96,10 +96,11 @@ def _results(results: Results) -> str:
 def _data(corpora: Iterable[dict[str, Any]]) -> str:
     rows = [
         [
-            _plain(corpus["use"]).capitalize(),
+            _plain(corpus["use"]).capitalize()
+            + (f" ({_code(corpus['name'])})" if corpus["name"] else ""),
             _code(corpus["manifest"]),
             _plain(corpus.get("clips", "")),
-            f"{corpus['seconds'] / 60:.1f}" if "seconds" in corpus else "",
+            f"{corpus['seconds'] / 60:.2f}" if "seconds" in corpus else "",
             _plain(corpus.get("speakers") or ""),
         ]
         for corpus in corpora
@@ -112,7 +113,8 @@ def _settings(network: Network, notes: dict[str, Any]) -> str:
     parts = {name: vars(model)[name] for name in ("video", "mask", "fusion", "head")}
     millions = sum(parameter.numel() for parameter in network.parameters()) / 1e6
     rows = {
-        "Size": f"{millions:.3g} million parameters; an encoder of {model.size}",
+        "Size": f"{millions:.3g} million parameters",
+        "Encoder": _pairs({"layers": model.size.layers, "width": model.size.width}),
         "Parts": _pairs({name: part.name for name, part in parts.items() if part}),
         "Look-ahead": f"{lookahead_ms:g} ms" if math.isfinite(lookahead_ms) else "Unbounded",
         "Restores": "All eight codes" if network.changes_acoustic_codes else "The semantic token",

@@ -64,14 +64,15 @@ class Monitor:
         if not pace:
             return
         speed, waiting = TOKEN_S * pace["tokens"] / pace["s"], pace["waited_s"] / pace["s"]
+        # TensorBoard opens the first groups by name, which should be `train` and `valid`.
         values = {
-            "speed/audio_s_per_s": speed,
-            "speed/step_s": pace["s"] / pace["steps"],
-            "speed/data_wait_share": waiting,
-            "memory/host_gib": psutil.Process().memory_info().rss / GIB,
+            "workload/audio_s_per_s": speed,
+            "workload/step_s": pace["s"] / pace["steps"],
+            "workload/data_wait_share": waiting,
+            "workload/host_memory_gib": psutil.Process().memory_info().rss / GIB,
         }
         if self.device.type == "cuda":
-            values["memory/gpu_peak_gib"] = peak_bytes(self.device) / GIB
+            values["workload/gpu_peak_gib"] = peak_bytes(self.device) / GIB
         self.trackers.scalars(step, values)
         if time.monotonic() >= self.next_line_at:
             self.next_line_at = time.monotonic() + LINE_EVERY_S

@@ -39,8 +39,9 @@ def origin(path: Path, notes: dict[str, Any]) -> dict[str, Any] | None:
         record = read_record(run)
         config, root = record["config"], record["config"]["data"]["root"]
         data = [
-            {"use": use, "manifest": public_name(name, root), **record["corpora"].get(name, {})}
-            for name, use in _uses(config)
+            {"use": use, "name": name, "manifest": public_name(manifest, root)}
+            | record["corpora"].get(manifest, {})
+            for manifest, use, name in _uses(config)
         ]
         return {"settings": _settings(config, root), "data": data}
     except (LookupError, TypeError, AttributeError) as error:
@@ -59,18 +60,18 @@ def public_name(path: str, root: str) -> str:
     return name
 
 
-def _uses(config: dict[str, Any]) -> list[tuple[str, str]]:
-    """Each manifest that the run drew from, with what for."""
+def _uses(config: dict[str, Any]) -> list[tuple[str, str, str | None]]:
+    """Each manifest that the run drew from, what for, and under which name in its options."""
     data, variety = config["data"], config["variety"]
-    uses = [(data["train"], "speech"), (data["valid"] or data["train"] + HELD_OUT, "validation")]
-    others = [{"share": variety["speech_share"], "train": variety["speech"]}]
-    others += (variety.get("scenes") or {}).get("corpora", {}).values()
-    uses += [(corpus["train"], "further speech") for corpus in others if corpus["share"]]
-    sources = config["noise"]["sources"].values()
-    uses += [(source["train"], "interference") for source in sources if source["share"]]
-    options = [chosen for section in SECTIONS for chosen in variety.get(section, {}).values()]
-    uses += [(chosen.get("manifest"), "augmentation") for chosen in options]
-    return [(name, use) for name, use in dict.fromkeys(uses) if name]
+    valid = data["valid"] or data["train"] + HELD_OUT
+    uses: list[Any] = [(data["train"], "speech", None), (valid, "validation", None)]
+    corpora = {None: {"share": variety["speech_share"], "train": variety["speech"]}}
+    corpora |= (variety.get("scenes") or {}).get("corpora", {})
+    for use, chosen in (("further speech", corpora), ("interference", config["noise"]["sources"])):
+        uses += [(own["train"], use, name) for name, own in chosen.items() if own["share"]]
+    for chosen in (variety.get(section, {}) for section in SECTIONS):
+        uses += [(own.get("manifest"), "augmentation", name) for name, own in chosen.items()]
+    return [use for use in uses if use[0]]
 
 
 def _settings(config: dict[str, Any], root: str) -> dict[str, Any]:

@@ -124,7 +124,7 @@ class Run(Generic[Config]):
         options = self.config.trainer
         if not self.resumes():
             return Progress(best_metric=options.best_metric)
-        extends = bool(self._check().shorter)
+        extends = (self.folder / files.RECORD).exists() and self._check().shorter
         choices = [self.extension_state, self._state][:: 1 if extends else -1]
         path = next(filter(Path.exists, choices))
         state = torch.load(path, map_location="cpu", weights_only=True)

@@ -114,7 +114,7 @@ def test_watching_a_run_adds_no_wait_to_its_steps(short, monkeypatch):
         with counting_waits() as waits:
             loop.run_steps(set())
     assert len(waits) == 3, waits
-    assert list(curve(board("run/tensorboard"), "memory/gpu_peak_gib")) == [1, 2, 3]
+    assert list(curve(board("run/tensorboard"), "workload/gpu_peak_gib")) == [1, 2, 3]
 
 
 def test_a_planted_wait_and_a_tensor_left_on_the_host_are_noticed(prepared, monkeypatch):
