@@ -47,6 +47,7 @@ TINY_TRAINING = [
     "trainer.warmup_steps=1",
     "trainer.valid_every_steps=2",
     "trainer.valid_mixtures=1",
+    "trainer.audio_samples=0",
 ]
 
 ALWAYS_MASK = "+model.mask.options.pass_probability=1"  # a barely trained gate would pass all

@@ -79,6 +79,17 @@ def test_a_condition_without_an_snr_gives_a_table_of_all_its_clips(capsys):
     assert row in Path("report/report.md").read_text()
 
 
+def test_a_field_of_ones_own_divides_the_report():
+    clip = {"audio": "clips.wav", "video": "clips.mp4"}
+    manifest("clips", clip | {"id": "a", "extra": {"accent": "irish"}}, clip | {"id": "b"})
+    avste(*TOKENS)
+    avste("report", "results", "--output", "report", "--by", "accent")
+    rows = Path("report/1-accuracy-per-accent.csv").read_text().splitlines()[1:]
+    assert {row.split(",Mimi")[0] for row in rows if "Mimi" in row} == {"irish,1", "(not given),1"}
+    manifest("clips", clip | {"extra": {"accent": ["irish"]}})
+    assert "extra.accent must be a text" in refusal(*TOKENS)
+
+
 def test_wer_takes_a_language_and_skips_the_clips_that_it_cannot_score(capsys):
     said = "Das Wetter ist schön und die Kinder spielen im Garten."
     # The voice of the other tests, told to pronounce German.

@@ -22,6 +22,7 @@ PAGES = [
 LAYERS = [
     {"__main__"},
     {"cli"},
+    {"study"},
     {"report", "web", "check"},
     {"evaluation"},
     {"duplex", "demo"},

@@ -16,6 +16,7 @@ import avste as package
 from avste.errors import InputError
 from avste.evaluation.results import Results
 from avste.model import checkpoint
+from avste.report.comparison import Comparison, Entry
 from avste.report.tables import summary_table
 
 
@@ -68,8 +69,8 @@ def test_the_folder_has_a_card_of_data_settings_and_results_and_nothing_private(
     assert (card.data.license, card.data.library_name) == ("mit", "avste")
     assert "| Speech | `user_??/train.jsonl` | 6 | 0.24 |" in card.text
     assert "`steps=3`" in card.text and "video `missing`" in card.text
-    measured = summary_table([Results.read(home / "results")], "accuracy").markdown()
-    figure = measured.splitlines()[-1].split("|")[-2].strip()
+    measured = summary_table(Comparison([Entry(Results.read(home / "results"))]), "accuracy")
+    figure = str(measured.rows[-1][-1])
     assert figure in next(line for line in card.text.splitlines() if "| This model" in line)
     loaded, original = (checkpoint.load(x).state_dict() for x in ("shared", home / "annabel-run"))
     torch.testing.assert_close(loaded, original, atol=0, rtol=0)

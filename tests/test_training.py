@@ -2,6 +2,7 @@ import copy
 import json
 import math
 import resource
+import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -247,6 +248,16 @@ def test_a_changed_manifest_or_a_second_job_is_refused(corpus, own):
         assert "another process is working" in refusal("train", *options, "output=run")
     write_manifest(Path("train.jsonl"), clips[1:])
     assert "train.jsonl has changed" in refusal("train", *options, "output=run")
+
+
+def test_a_starting_checkpoint_may_be_deleted_but_not_replaced(trained, own):
+    shutil.copy(trained / "best.safetensors", "start.safetensors")
+    options = [*TINY_TRAINING, *own, "trainer.steps=1", "init=start.safetensors", "output=run"]
+    avste("train", *options)
+    checkpoint.save(checkpoint.load("run"), Path("start.safetensors"))
+    assert "start.safetensors has changed" in refusal("train", *options)
+    Path("start.safetensors").unlink()
+    assert enhancer_run(configure(*options)).finished()
 
 
 def test_a_full_disk_leaves_the_last_checkpoints_whole(build):

@@ -169,7 +169,7 @@ def _checkpoints(commands: Any) -> None:
     )
     share.add_argument("--license", metavar="ID", help="of the weights, such as mit or cc-by-4.0")
     share.add_argument("--upload", metavar="OWNER/NAME", help="then upload it to this repository")
-    share.add_argument("--public", action="store_true", help="a new repository is private otherwise")
+    share.add_argument("--public", action="store_true", help="else a new repository is private")
     share.add_argument("--overwrite", action="store_true", help="replace an existing output")
 
 

@@ -59,6 +59,7 @@ class Clip:
     snr_db: float | None = None
     clean: str | None = None
     gain: float | None = None
+    extra: dict[str, str | float | bool | None] | None = None  # the user's own, for breakdowns
 
     @property
     def target_id(self) -> str:
@@ -88,6 +89,7 @@ class Clip:
 FIELD_TYPES: dict[str, tuple[type, ...]] = {field.name: (str,) for field in fields(Clip)}
 FIELD_TYPES |= dict.fromkeys(("seconds", "start_s", "snr_db", "gain"), (float, int))
 FIELD_TYPES |= {"id": (str, int), "speaker": (str, int), "words": (list,), "turns": (list,)}
+FIELD_TYPES |= {"extra": (dict,)}
 
 
 def read_manifest(path: str | Path) -> list[Clip]:
@@ -150,11 +152,17 @@ def parse_clip(row: object, folder: str) -> Clip:
     values = {key: value for key, value in row.items() if value is not None}
     for key, value in values.items():
         if key not in FIELD_TYPES:
-            raise InputError(f"unknown key {key!r}; the keys are {', '.join(FIELD_TYPES)}")
+            keys = f"{', '.join(FIELD_TYPES)}, which holds your own"
+            raise InputError(f"unknown key {key!r}; the keys are {keys}")
         if type(value) not in FIELD_TYPES[key]:
             raise InputError(f"{key} must be a {FIELD_TYPES[key][0].__name__}, not {value!r}")
         if isinstance(value, float | int) and key not in ("id", "speaker") and not abs(value) < 1e9:
             raise InputError(f"{key} must be a finite number, not {value}")
+    for key, value in values.get("extra", {}).items():
+        if key in FIELD_TYPES:
+            raise InputError(f"{key} is a key of the manifest, so it cannot be under extra")
+        if isinstance(value, list | dict) or value != value:
+            raise InputError(f"extra.{key} must be a text, a number, true or false")
     if "audio" not in values:
         raise InputError("audio is missing")
     values["id"] = str(values["id"]) if "id" in values else os.path.splitext(values["audio"])[0]

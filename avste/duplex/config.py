@@ -61,6 +61,9 @@ class DuplexTrainConfig(RunConfig):
     def manifests(self) -> list[str | None]:
         return [*super().manifests(), *self.noise.training_manifests()]
 
+    def checkpoints(self) -> list[str | None]:
+        return [self.enhancer]
+
 
 @dataclass(kw_only=True)
 class VoiceConfig(RunConfig):

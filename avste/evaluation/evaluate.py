@@ -142,7 +142,10 @@ def _locate(config: EvalConfig) -> Path | None:
 def _name(config: EvalConfig, path: Path | None) -> str:
     if path is None:
         return Path(str(config.enhanced)).resolve().name
-    notes = [path.resolve().parent.name if path.name == checkpoint.RUN_CHECKPOINT else path.stem]
+    notes = [path.stem]
+    if path.name in (checkpoint.RUN_CHECKPOINT, checkpoint.SHARED_CHECKPOINT):
+        given = str(config.checkpoint)
+        notes = [path.resolve().parent.name if Path(given).exists() else given]
     notes += [f"within {config.lookahead_ms:g} ms"] if config.lookahead_ms is not None else []
     notes += [f"video {name}" for name in config.damage.video]
     notes += ["semantic only"] if not config.restore_acoustic else []

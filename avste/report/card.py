@@ -12,6 +12,7 @@ from huggingface_hub import ModelCardData
 from avste.evaluation.results import Results
 from avste.model import checkpoint
 from avste.model.network import Network, model_parts
+from avste.report.comparison import Comparison, Entry
 from avste.report.tables import summary_table
 from avste.training.origin import public_name
 
@@ -85,8 +86,9 @@ def _results(results: Results) -> str:
             # An augmentation's own options may hold paths, so only its name is given.
             said.append(f"{option} {_codes(value if isinstance(value, dict | list) else [value])}")
     # Its own name is often that of the run's folder, which can hold any override.
-    named = replace(results, about=results.about | {"name": "This model"})
-    tables = [summary_table([named], metric).markdown() for metric in named.metrics]
+    comparison = Comparison([Entry(results, "This model")])
+    # A table's note names the manifest's folder.
+    tables = [replace(summary_table(comparison, m), note="").markdown() for m in results.metrics]
     heading = _code(public_name(results.manifest, config["data"]["root"]))
     return "\n".join(
         [f"### {heading}\n\n{'; '.join(said)}. Brackets hold 95% intervals.\n", *tables]

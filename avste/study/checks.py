@@ -21,6 +21,7 @@ from avste.study.plan import Evaluation, Plan
 from avste.training import plan as steps
 from avste.training.config import TrainConfig
 from avste.training.enhancer import enhancer_run
+from avste.training.recordings import with_pieces
 
 
 class Inputs:
@@ -48,8 +49,10 @@ class Inputs:
         check_fields(plan.study.by, (clip_fields(self.reader.manifest(m), m) for m in listed))
 
     def training_size(self, config: TrainConfig) -> str:
-        config = enhancer_run(config).config
-        plan = steps.Plan(config, self.reader, config.variety, config.noise.seed)
+        reader = Reader()
+        reader.manifests = dict(self.reader.manifests)  # a copy, since pieces replace its clips
+        config = with_pieces(enhancer_run(config).config, reader)
+        plan = steps.Plan(config, reader, config.variety, config.noise.seed)
         with torch.device("meta"):
             parameters = sum(p.numel() for p in Network(config.model).parameters())
         epochs = plan.total_steps / plan.sampler.steps_per_epoch

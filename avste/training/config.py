@@ -151,6 +151,10 @@ class RunConfig:
         """The manifests that the run reads. It refuses to resume if one has changed."""
         return [self.data.train, self.data.valid]
 
+    def checkpoints(self) -> list[str | None]:
+        """The checkpoints that the run reads. The same holds for them."""
+        return []
+
 
 @dataclass(kw_only=True)
 class TrainConfig(RunConfig):
@@ -167,3 +171,6 @@ class TrainConfig(RunConfig):
             *self.variety.manifests(),
             *self.noise.training_manifests(),
         ]
+
+    def checkpoints(self) -> list[str | None]:
+        return [self.init]

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, TypeVar
 
@@ -16,6 +17,7 @@ from avste.io.atomic import PARTIAL_PREFIX, replacing, write_text
 from avste.io.jobs import JobFolder, digest
 from avste.io.provenance import Code, code_change
 from avste.io.text import read_json
+from avste.model.checkpoint import GENERAL, locate
 from avste.training import checkpoints, extension, files
 from avste.training.config import OPERATIONAL, RunConfig
 from avste.training.migrations import run_config_from_v1
@@ -34,6 +36,7 @@ class Earlier(NamedTuple):
     """What a folder holds of a run."""
 
     history: list[dict[str, Any]]  # which code made which steps
+    checkpoints: dict[str, str]  # the digests of those that it read
     shorter: int | None = None  # its steps or epochs, if they were fewer
 
 
@@ -43,7 +46,7 @@ def read_record(folder: Path) -> dict[str, Any]:
     if stored["version"] == 1:
         stored["config"] = run_config_from_v1(stored["config"])
         stored["history"] = [{"from_step": 0, "code": None}]
-    return {"corpora": {}} | stored
+    return {"corpora": {}, "checkpoints": {}} | stored
 
 
 class Run(Generic[Config]):
@@ -62,7 +65,7 @@ class Run(Generic[Config]):
 
         A shorter run that this one can extend is unfinished. Any other in the folder is refused.
         """
-        history, shorter = self._check()
+        history, _, shorter = self._check()
         if shorter or not (history and self._summary.exists()):
             return None
         self._job.check_finished_by(history[-1]["code"], self.code, self.config.accept_other_code)
@@ -78,7 +81,7 @@ class Run(Generic[Config]):
         for summary in self.folder.parent.glob(f"[!.]*/{files.SUMMARY}"):
             other = Run(replace(self.config, output=str(summary.parent)), self.code)
             with suppress(InputError, LookupError, TypeError):  # it is another run, or none
-                history, shorter = other._check()
+                history, _, shorter = other._check()
                 change = shorter and code_change(history[-1]["code"], self.code)
                 if change and not self.config.accept_other_code:
                     log.warning(
@@ -112,6 +115,7 @@ class Run(Generic[Config]):
             if earlier.shorter:
                 extension.reopen(self.folder, step)
             record = {"config": self.config, "manifests": self._manifest_digests()}
+            record["checkpoints"] = earlier.checkpoints | self._checkpoint_digests
             sizes = {name: _size(clips) for name, clips in (corpora or {}).items()}
             self._job.write(VERSION, record | {"corpora": sizes, "history": history})
             yield
@@ -173,16 +177,29 @@ class Run(Generic[Config]):
     def _check(self) -> Earlier:
         """Refuse a folder that holds anything but this run, or a shorter one that it can extend."""
         if not self._job.exists():
-            return Earlier([])
+            return Earlier([], {})
         stored = read_record(self.folder)
         unit = "steps" if self.config.trainer.steps else "epochs"
         shorter = extension.shorter_length(stored["config"]["trainer"], self.config, unit)
         may_differ = [*OPERATIONAL, f"trainer.{unit}"] if shorter else OPERATIONAL
         self._job.check_settings(stored["config"], self.config, may_differ)
         self._job.check_inputs(stored["manifests"], self._manifest_digests())
+        # A starting checkpoint may be deleted once it has been read, but not replaced.
+        read = stored["checkpoints"]
+        self._job.check_inputs(self._checkpoint_digests | read, self._checkpoint_digests)
         if shorter:
             extension.check_possible(self.config)
-        return Earlier(stored["history"], shorter)
+        return Earlier(stored["history"], read, shorter)
+
+    @cached_property
+    def _checkpoint_digests(self) -> dict[str, str]:
+        """Of those on this machine, so that a check needs no download."""
+        digests = {}
+        for name in filter(None, self.config.checkpoints()):
+            if name == GENERAL or Path(name).exists():
+                with suppress(InputError):  # a folder without a checkpoint
+                    digests[name] = digest(locate(name))
+        return digests
 
     def _manifest_digests(self) -> dict[str, str]:
         paths = dict.fromkeys(self.config.manifests())

@@ -37,7 +37,7 @@ class Speed(Augmentation):
 class TimeShift(Augmentation):
     """Moves the speech against the tokens' boundaries, which changes many of its tokens.
 
-    So a small corpus has too many targets to learn by heart. The video follows to the nearest frame.
+    A small corpus then has too many targets to learn by heart. Video follows to the nearest frame.
     """
 
     @dataclass
