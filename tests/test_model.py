@@ -270,3 +270,15 @@ def test_a_face_is_unfamiliar_if_unlike_those_of_training_or_unseen():
         check(lost[:, :0], State(True, state.memory))
     ]
     assert torch.equal(torch.cat(live, dim=1)[0], gone)
+
+
+@pytest.mark.parametrize("video", ["resnet", "lips"])
+def test_a_batch_with_one_visible_frame_trains(video):
+    options = {"downscale": 9} if video == "lips" else {}  # so that it too ends in one pixel
+    size = replace(PAPER.size, video_downscale=3)
+    model = network(replace(PAPER, size=size, video=PartConfig(name=video, options=options)))
+    clip = inputs(6400)
+    clip.present = torch.arange(10)[None] == 4
+    model.train()(clip).logits.sum().backward()
+    assert all(p.grad.isfinite().all() for p in model.parameters() if p.grad is not None)
+    assert all(buffer.isfinite().all() for buffer in model.buffers())

@@ -60,7 +60,12 @@ class ConvBeforeNorm(nn.Conv2d, Packable):
             folded = self.packed(x, functools.partial(self._fold, norm), statistics)
             if folded:
                 return folded(x)
-        return norm(super().forward(x))
+        x = super().forward(x)
+        if norm.training and x.numel() == self.out_channels:
+            # One image of one pixel has no variance, so it takes the running statistics.
+            running = norm.running_mean, norm.running_var
+            return F.batch_norm(x, *running, norm.weight, norm.bias, eps=norm.eps)
+        return norm(x)
 
     def _fold(self, norm: nn.BatchNorm2d, precision: str) -> Product:
         assert norm.running_mean is not None and norm.running_var is not None
