@@ -103,6 +103,19 @@ def test_fixed_mixtures_repeat_for_mimi_while_the_encoder_gets_fresh_noise(examp
     assert 20 * np.log10(rms(again.target) / rms(noise)) == pytest.approx(10, abs=0.01)
 
 
+@given(seed=st.integers(0, 1000))
+def test_a_time_shift_keeps_the_video_within_half_a_frame_of_its_sound(examples, seed):
+    shifting, clip = examples(audio={"time_shift": {"max_ms": 100}})
+    example = examples()[0].make(clip, 0, Condition()).example
+    example.speech = np.arange(len(example.speech), dtype=np.float32)
+    frames = example.mouths.frames
+    shifting.augmentations["audio"]["time_shift"].apply(example, np.random.default_rng(seed))
+    heard = example.speech[6400]  # the sample that frame 10 now starts with
+    assert abs(heard - 6400) <= 1600
+    assert np.array_equal(example.mouths.frames[10], frames[round(heard / 640)])
+    assert example.mouths.present.all()
+
+
 def decibels(audio, against):
     return 20 * np.log10(rms(audio) / rms(against))
 

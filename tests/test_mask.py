@@ -209,3 +209,10 @@ def test_a_loss_can_reach_the_mask_through_mimi(mimi):
     ThroughMimiLoss(ThroughMimiLoss.Options(), MASKED)(model(clip), targets).sum().backward()
     assert model.mask.fine_gains.weight.grad.abs().sum() > 0
     assert all(parameter.grad is None for parameter in mimi.parameters())
+
+
+@pytest.mark.parametrize("latents", [True, False])
+def test_without_mimis_latents_the_first_guess_decides(latents):
+    head = PartConfig(name="correcting", options={"mimi_latents": latents})
+    outputs = network(replace(MASKED, head=head))(inputs(4000, masked=True))
+    assert torch.equal(outputs.logits, outputs.first_guess) != latents

@@ -128,6 +128,14 @@ def test_validation_has_speakers_that_training_lacks(own, speakers):
     assert sum(clip.seconds for clip in plan.train) == pytest.approx(6 * 2.4 + 76 * 1.2, rel=0.25)
 
 
+def test_without_fresh_noise_a_fixed_mixture_repeats(own, tmp_path):
+    noisy = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "variety.fresh_share=0"]
+    config = configure(*TINY_TRAINING, *own, *noisy)
+    loader = enhancer_data(config, Cache(tmp_path / "cache"), distributed.start("cpu")).train
+    first, second = (loader[LoadRequest([0], epoch)].batches[0] for epoch in (0, 1))
+    assert first.audio.equal(second.audio) and not first.audio.equal(first.target)
+
+
 @pytest.mark.parametrize("fixed", [1, None])
 def test_noise_is_always_fresh_and_only_fixed_targets_are_stored(fixed, own, mimi, tmp_path):
     noisy = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "noise.min_snr_db=10"]

@@ -140,7 +140,7 @@ class VarietyConfig:
     speech: str | None = None  # a manifest of audio alone, for voices that the corpus lacks
     speech_share: float = 0.0
     speech_valid_share: float = 0.05  # of its recordings, which are kept for validation
-    fresh_share: float = 0.0
+    fresh_share: float = 0.0  # of the examples that repeat a target, but get new noise
     scenes: ScenesConfig | None = None  # None trains on the clips as they are
     # Registered augmentations by name, each with its share of the clips or with its options.
     audio: dict[str, Any] = field(default_factory=dict)

@@ -56,11 +56,11 @@ class Examples:
         with_video: bool = True,
         other_voices: Container[str] = (),  # ids of clips whose voices are not the corpus's
         scenes: Scenes | None = None,  # what makes each of `clips`, if they stand for scenes
-        fresh_noise: bool = False,  # True repeats only the targets of `fixed_mixtures`
+        fresh_mixtures: bool = False,  # whether fresh noise reaches Mimi too, or only the encoder
     ) -> None:
         self.mixer, self.variety, self.fixed_mixtures = mixer, variety, fixed_mixtures
         self.with_video, self.other_voices = with_video, other_voices
-        self.scenes, self.fresh_noise = scenes, fresh_noise
+        self.scenes, self.fresh_mixtures = scenes, fresh_mixtures
         clips = scenes.clips if scenes else clips
         self.augmentations = {
             section: {
@@ -86,17 +86,18 @@ class Examples:
             return MixedExample(example, audio, target, audio)
 
         target_epoch = epoch % self.fixed_mixtures if self.fixed_mixtures else epoch
-        noise_epoch = epoch if self.fresh_noise else target_epoch
+        # Fixed mixtures are soon learned by heart, and only Mimi is too slow for new noise.
+        draw = generator("fresh", self.mixer.seed, clip.id, epoch).random()
+        fresh_epoch = epoch if draw < self.variety.fresh_share else target_epoch
+        noise_epoch = fresh_epoch if self.fresh_mixtures else target_epoch
         scene = self._scene(clip, target_epoch)
         condition = condition or self.mixer.draw_condition(clip, noise_epoch)
         example = self._with_noise(scene, condition, target_epoch, noise_epoch)
         self._augment_picture(example, epoch)
         audio, gain = add_up(example.speech, example.noise)
         encoder_audio = audio
-        # Fixed mixtures are soon learned by heart, and only Mimi is too slow for new noise.
-        draw = generator("fresh", self.mixer.seed, clip.id, epoch).random()
-        if epoch != noise_epoch and example.noise is not None and draw < self.variety.fresh_share:
-            fresh = self._with_noise(scene, condition, target_epoch, epoch)
+        if fresh_epoch != noise_epoch and example.noise is not None:
+            fresh = self._with_noise(scene, condition, target_epoch, fresh_epoch)
             encoder_audio, fresh_gain = add_up(fresh.speech, fresh.noise)
             encoder_audio = encoder_audio * np.float32(gain / fresh_gain)
         return MixedExample(example, audio, example.speech * np.float32(gain), encoder_audio)

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from avste.codec.quantizer import MIMI_FEATURES, SEMANTIC_RMS, distances
+from avste.errors import InputError
 from avste.model.config import ModelConfig
 from avste.model.heads import Head, register_head
 from avste.model.inputs import MimiOutput, Outputs
@@ -35,6 +36,7 @@ class CorrectingHead(Head):
         hidden_width: Count = 512  # of the correction
         # Adds logits from the encoder alone. With a loss of their own, they teach it to read lips.
         first_guess: bool = True
+        mimi_latents: bool = True  # False leaves only the first guess, to measure what they add
         # Divides the products with Mimi's codewords, which say what the distance cannot.
         codeword_temperature: Positive = 4.0
 
@@ -42,6 +44,8 @@ class CorrectingHead(Head):
 
     def __init__(self, config: ModelConfig) -> None:
         super().__init__(config)
+        if not (self.options.first_guess or self.options.mimi_latents):
+            raise InputError("the head correcting needs first_guess or mimi_latents")
         width, hidden_width = config.size.width, self.options.hidden_width
         self.mimi_projection = nn.Linear(MIMI_FEATURES, width)
         self.mix = feed_forward(width, width, width, config.dropout)
@@ -70,7 +74,7 @@ class CorrectingHead(Head):
         query = self.query(x) / (self.options.codeword_temperature * SEMANTIC_RMS)
         logits = logits + F.linear(query, mimi.codebooks[0])  # [batch, tokens, 2048]
         if (first_guess := self.guess_without_mimi(features)) is not None:
-            logits = logits + first_guess
+            logits = logits + first_guess if self.options.mimi_latents else first_guess.float()
         return CorrectingOutputs(
             logits=logits,
             features=features,

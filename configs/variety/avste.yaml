@@ -6,6 +6,7 @@ defaults:
 speech: ${data.root}/speech/train.jsonl  # audio alone, for voices that the corpus lacks
 speech_share: 0.2
 speech_valid_share: 0.05  # of its speakers, which are kept for validation
+fresh_share: 1.0  # with data.fixed_mixtures: the scenes that repeat get new noise
 
 # Registered augmentations, drawn independently and applied in this order. Each has its share, or
 # its options, such as `blurred: {share: 0.1, sigma_pixels: [1, 3]}`. `avste parts` lists them.

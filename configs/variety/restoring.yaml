@@ -2,7 +2,7 @@
 speech: ${data.root}/speech/train.jsonl  # audio alone, for voices that the corpus lacks
 speech_share: 0.2
 speech_valid_share: 0.05  # of its recordings, which are kept for validation
-fresh_share: 0.6  # with data.fixed_mixtures: the filterbanks get new noise of the same kind
+fresh_share: 0.6  # only the filterbanks get the new noise, since Mimi encodes the mixture
 audio:  # these repeat with data.fixed_mixtures
   speed: 0.0
   quiet: 0.15
