@@ -7,8 +7,8 @@ output=${1:?usage: scripts/general.sh OUTPUT [overrides for all stages]}
 PATH=$PATH:$(cd "$(dirname "$0")/.." && pwd)/.venv/bin
 shift
 init=null
-for stage in 1 2 3; do
+for stage in 1 2 3 4; do
   avste train "experiment=general_stage$stage" "output='$output/stage$stage'" "init=$init" "$@"
   init="'$output/stage$stage/last.safetensors'"
 done
-cp "$output/stage3/last.safetensors" "$output/general.safetensors"
+cp "$output/stage4/last.safetensors" "$output/general.safetensors"

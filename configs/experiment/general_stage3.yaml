@@ -1,34 +1,15 @@
 # @package _global_
-# The general model's head, on Mimi's output for the second stage's masked audio.
+# The general model's mask learns to pass what is in doubt, so that it loses less of the user's speech.
 defaults: [general_stage2, _self_]
 
 init: runs/general_stage2/last.safetensors
 output: runs/general_stage3
-seed: 2
-model:
-  mask: {options: {pass_probability: 0.1}}
-  head: {name: correcting, options: {first_guess: false}}  # the lip cue says nothing of the words
+seed: 3
 loss:
   terms:
-    spectrum: {weight: 0.0}
-    envelope: {weight: 0.0}
-    pass_gate: {weight: 0.0}
-    lip_cue: {weight: 0.0}
-    token: {weight: 1.0}
-    latent: {weight: 20.0}
-noise:  # Mimi is slow, so little time goes to clean speech and pauses, where there is less to learn
-  clean_share: 0.1
-  sources:
-    readers: {share: 0.2}
-variety:
-  scenes: {seconds: [4, 4, 8], pause_share: 0.3, opening_pause_share: 0.05}
+    spectrum: {lost_weight: 2.5}
+    envelope: {weight: 2.5}
 trainer:
-  steps: 400
-  batch_frames: 400
-  optimizer: adamw
-  learning_rate: 1.5e-3
-  warmup_steps: 10
-  mimi_share: 1.0
-  freeze_encoder: true
-  freeze_mask: true
-  valid_every_steps: 400
+  steps: 5000
+  learning_rate: 1e-3
+  valid_every_steps: 5000
