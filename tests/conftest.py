@@ -20,6 +20,14 @@ hypothesis.settings.register_profile(
 )
 hypothesis.settings.load_profile("quick")
 
+SLOW_FILES = ("compiled", "processes", "shipped", "dialogue", "manual", "commands", "web_page")
+
+
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that neither process ends the run alone."""
+    places = {f"test_{name}": place for place, name in enumerate(SLOW_FILES)}
+    items.sort(key=lambda item: places.get(item.path.stem, len(places)))
+
 
 @pytest.fixture(scope="session", autouse=True)
 def private_cache(tmp_path_factory):
