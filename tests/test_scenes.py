@@ -128,6 +128,13 @@ def test_validation_has_speakers_that_training_lacks(own, speakers):
     assert sum(clip.seconds for clip in plan.train) == pytest.approx(6 * 2.4 + 76 * 1.2, rel=0.25)
 
 
+@pytest.mark.parametrize("experiment", ["demo", "small", "grid_mask"])
+def test_recipes_with_a_mask_and_fixed_mixtures_get_fresh_noise(experiment):
+    config = configure(f"experiment={experiment}")
+    assert config.model.mask and config.data.fixed_mixtures
+    assert config.variety.fresh_share == 1
+
+
 def test_without_fresh_noise_a_fixed_mixture_repeats(own, tmp_path):
     noisy = ["noise.clean_share=0", "noise.sources.noise.share=0.6", "variety.fresh_share=0"]
     config = configure(*TINY_TRAINING, *own, *noisy)

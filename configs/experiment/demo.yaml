@@ -11,6 +11,8 @@ model:
   mask: {options: {channels: 16, width: 128}}
 data:
   fixed_mixtures: 1
+variety:
+  fresh_share: 1.0  # only the clean speech repeats
 trainer:
   steps: 400
   batch_frames: 720

@@ -6,7 +6,7 @@ init: runs/general_stage3/last.safetensors
 output: runs/general_stage4
 seed: 2
 model:
-  mask: {options: {pass_probability: 0.05}}  # the highest that passes every clean valid clip
+  mask: {options: {pass_probability: 0.05}}  # at 0.1, it masked a clean validation clip
   head: {name: correcting, options: {first_guess: false}}  # the lip cue says nothing of the words
 loss:
   terms:
